@@ -1,0 +1,61 @@
+// Package command stops a host by running a program of the user's.
+package command
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"strings"
+
+	"github.com/lastcall-project/lastcall/internal/action"
+	"github.com/lastcall-project/lastcall/internal/host"
+	"github.com/lastcall-project/lastcall/pkg/hook"
+)
+
+const maxQuotedOutput = 400
+
+var errNoCommand = errors.New("host.command is empty; give a program and its arguments")
+
+// Driver is the host.Driver for other init systems and for rehearsal.
+type Driver struct {
+	argv []string
+	node string
+}
+
+// New returns a driver that runs argv, with no shell, to stop the named node.
+func New(argv []string, node string) *Driver { return &Driver{argv: argv, node: node} }
+
+// Name is the driver's name in the configuration.
+func (*Driver) Name() string { return "command" }
+
+// Stop runs the program. Exit 0 means accepted.
+func (d *Driver) Stop(ctx context.Context, what host.Action, cause string) error {
+	if len(d.argv) == 0 {
+		return errNoCommand
+	}
+	result := action.Run(ctx, hook.Command{Argv: d.argv, Env: map[string]string{
+		"LASTCALL_ACTION": string(what),
+		"LASTCALL_CAUSE":  cause,
+		"LASTCALL_NODE":   d.node,
+	}})
+	switch {
+	case result.Err != nil:
+		return fmt.Errorf("running host.command: %w", result.Err)
+	case result.Code != 0:
+		output := strings.TrimSpace(result.Output + result.ErrorOutput)
+		return fmt.Errorf("host.command %s exited with %d: %q", d.argv[0], result.Code, output[max(0, len(output)-maxQuotedOutput):])
+	}
+	return nil
+}
+
+// Probe checks that the program exists and may be run.
+func (d *Driver) Probe(context.Context, host.Action) error {
+	if len(d.argv) == 0 {
+		return errNoCommand
+	}
+	if _, err := exec.LookPath(d.argv[0]); err != nil {
+		return fmt.Errorf("host.command cannot be run: %w; give the full path of an executable file", err)
+	}
+	return nil
+}
