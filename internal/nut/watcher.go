@@ -1,0 +1,181 @@
+package nut
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/lastcall-project/lastcall/internal/config"
+	"github.com/lastcall-project/lastcall/internal/power"
+)
+
+// Update is the outcome of one poll.
+type Update struct {
+	Reading power.Reading
+	// Err says why there is no reading, and what to do about it.
+	Err error
+	// LoginErr is set while the login is refused. The watch goes on without it.
+	LoginErr error
+}
+
+// pace holds the intervals, which tests shorten.
+type pace struct {
+	status, numbers, reconnect, login time.Duration
+}
+
+var defaultPace = pace{status: 200 * time.Millisecond, numbers: time.Second, reconnect: time.Second, login: 30 * time.Second}
+
+// Watcher follows one UPS.
+type Watcher struct {
+	cfg      config.UPS
+	log      *zap.Logger
+	pace     pace
+	loggedIn atomic.Bool
+
+	// The rest belongs to Run.
+	session    *session
+	triedLogin bool // on this session, which takes only one password
+	loginErr   error
+	loginAfter time.Time
+	last       power.Reading
+	numbersDue time.Time
+	breakages  map[string]breakage
+}
+
+// breakage counts how often in a row asking for a variable cost the connection.
+type breakage struct {
+	count int
+	at    time.Time
+}
+
+// NewWatcher returns a watcher that has not connected yet.
+func NewWatcher(cfg config.UPS, log *zap.Logger) *Watcher {
+	return &Watcher{cfg: cfg, log: log.With(zap.String("ups", cfg.Address)), pace: defaultPace, breakages: map[string]breakage{}}
+}
+
+// Run polls and holds the login until ctx ends. It calls report, which must not
+// block, after every poll or failed attempt.
+func (w *Watcher) Run(ctx context.Context, report func(Update)) {
+	defer w.disconnect()
+	for ctx.Err() == nil {
+		hadSession := w.session != nil
+		reading, err := w.poll(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		report(Update{Reading: reading, Err: err, LoginErr: w.loginErr})
+		// After the report, so that a server that ignores LOGIN delays no reading.
+		w.loginIfDue()
+
+		pause := w.pace.status
+		if w.session != nil && (w.session.broken != nil || w.wantsFreshLogin()) {
+			w.disconnect()
+		}
+		if w.session == nil && !hadSession && err != nil {
+			pause = w.pace.reconnect
+		}
+		sleep(ctx, pause)
+	}
+}
+
+// Read takes one reading and tries the credentials. It leaves no login behind.
+func Read(ctx context.Context, cfg config.UPS) Update {
+	w := NewWatcher(cfg, zap.NewNop())
+	reading, err := w.poll(ctx)
+	w.loginIfDue()
+	if w.session != nil {
+		w.session.logout()
+	}
+	if err != nil && ctx.Err() != nil {
+		err = errors.Join(errSilent, ctx.Err())
+	}
+	return Update{Reading: reading, Err: err, LoginErr: w.loginErr}
+}
+
+func (w *Watcher) poll(ctx context.Context) (power.Reading, error) {
+	if w.session == nil {
+		session, err := dial(ctx, w.cfg)
+		if err != nil {
+			return power.Reading{}, err
+		}
+		w.session = session
+		w.log.Debug("connected to upsd")
+	}
+	status, err := w.session.status()
+	if errors.Is(err, accessDenied) && w.loginIfDue() {
+		status, err = w.session.status()
+	}
+	if err != nil {
+		w.last = power.Reading{}
+		return w.last, err
+	}
+	if status != w.last.Status || !time.Now().Before(w.numbersDue) {
+		w.numbersDue = time.Now().Add(w.pace.numbers)
+		w.last = power.Reading{
+			Status:     status,
+			Charge:     w.number("battery.charge"),
+			Runtime:    w.number("battery.runtime"),
+			ChargeLow:  w.number("battery.charge.low"),
+			RuntimeLow: w.number("battery.runtime.low"),
+		}
+	}
+	return w.last, nil
+}
+
+// number returns a variable, or nothing. Some imitations of upsd hang or hang up
+// on a variable that they lack, so one that does so twice is left alone for a while.
+func (w *Watcher) number(name string) string {
+	before := w.breakages[name]
+	if w.session.broken != nil || before.count >= 2 && time.Since(before.at) < time.Minute {
+		return ""
+	}
+	value, _ := w.session.variable(name)
+	if w.session.broken != nil {
+		w.breakages[name] = breakage{count: before.count + 1, at: time.Now()}
+		w.numbersDue = time.Time{}
+	} else {
+		delete(w.breakages, name)
+	}
+	return value
+}
+
+// loginIfDue reports whether it logged in just now.
+func (w *Watcher) loginIfDue() bool {
+	if w.cfg.Username == "" || w.session == nil || w.session.broken != nil || w.triedLogin || time.Now().Before(w.loginAfter) {
+		return false
+	}
+	w.triedLogin = true
+	w.loginErr = w.session.login()
+	w.loggedIn.Store(w.loginErr == nil)
+	if w.loginErr == nil && w.cfg.Role == "primary" {
+		w.loginErr = w.session.claimPrimary()
+	}
+	if w.loginErr != nil {
+		w.loginAfter = time.Now().Add(w.pace.login)
+		return false
+	}
+	w.log.Debug("logged in to upsd", zap.String("username", w.cfg.Username))
+	return true
+}
+
+func (w *Watcher) wantsFreshLogin() bool {
+	return w.triedLogin && w.loginErr != nil && !time.Now().Before(w.loginAfter)
+}
+
+func (w *Watcher) disconnect() {
+	if w.session != nil {
+		w.session.close()
+	}
+	w.session, w.triedLogin = nil, false
+	w.loggedIn.Store(false)
+}
+
+func sleep(ctx context.Context, duration time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(duration):
+	}
+}
