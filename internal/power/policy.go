@@ -1,0 +1,90 @@
+package power
+
+import "time"
+
+// Policy is what the configuration says about power.
+type Policy struct {
+	Supplies    []Supply
+	MinSupplies int
+	Prepare     Triggers
+	Halt        Triggers
+	Silence     Threshold[time.Duration]
+	StaleFSD    time.Duration
+	// HaltNeeds is the time from a halt trigger until the host is off.
+	HaltNeeds time.Duration
+	// HooksNeed is the worst case of the prepare hooks.
+	HooksNeed time.Duration
+
+	OnMains     Threshold[time.Duration]
+	ChargeAbove Threshold[Percent]
+	ChargeWait  time.Duration
+	NoReading   time.Duration
+}
+
+// Supply is one UPS.
+type Supply struct {
+	Name             string
+	PowerValue       int
+	CutAfter         time.Duration
+	IgnoreLowBattery bool
+	LowBatteryFor    time.Duration
+}
+
+// Triggers are the limits that count on battery.
+type Triggers struct {
+	OnBattery    Threshold[time.Duration]
+	ChargeBelow  Threshold[Percent]
+	RuntimeBelow Threshold[time.Duration]
+}
+
+const (
+	defaultOnBattery   = 2 * time.Minute
+	defaultSilence     = 15 * time.Second
+	defaultOnMains     = 30 * time.Second
+	defaultChargeAbove = Percent(30)
+	chargeMargin       = Percent(15)
+	runtimeMargin      = 30 * time.Second
+
+	// Estimates dip for a moment when the load moves to the battery.
+	numberDebounce = 2 * time.Second
+	// Self-tests show OFF for about ten seconds.
+	offDebounce = 30 * time.Second
+	// A gap this long is worth a warning; a shorter one is a reconnect.
+	silenceWarning  = 2 * time.Second
+	silenceReminder = 5 * time.Minute
+)
+
+// or fills in a default, unless the user has set the threshold or turned it off.
+func (t Threshold[T]) or(value T) Threshold[T] {
+	if t.Off || t.Set {
+		return t
+	}
+	return Limit(value)
+}
+
+// Limits gives the triggers in force for a UPS in that state, with the defaults
+// worked out. A threshold that is not Set does not fire.
+func (p Policy) Limits(supply Supply, s SupplyState) (prepare, halt Triggers) {
+	halt = p.Halt
+	halt.RuntimeBelow = halt.RuntimeBelow.or(p.HaltNeeds)
+
+	haltsAt := halt.RuntimeBelow.Value
+	if s.RuntimeLow.Known && !supply.IgnoreLowBattery {
+		haltsAt = max(haltsAt, s.RuntimeLow.Value)
+	}
+	prepare = p.Prepare
+	prepare.OnBattery = prepare.OnBattery.or(defaultOnBattery)
+	prepare.RuntimeBelow = prepare.RuntimeBelow.or(haltsAt + p.HooksNeed + runtimeMargin)
+	if s.ChargeLow.Known {
+		prepare.ChargeBelow = prepare.ChargeBelow.or(s.ChargeLow.Value + chargeMargin)
+	}
+	return prepare, halt
+}
+
+// flicker is how long mains must last to end an outage.
+func (p Policy) flicker() time.Duration {
+	if p.OnMains.Set && p.OnMains.Value > 0 {
+		return p.OnMains.Value
+	}
+	return defaultOnMains
+}

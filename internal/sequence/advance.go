@@ -1,0 +1,166 @@
+package sequence
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/lastcall-project/lastcall/internal/power"
+)
+
+// firstReading is how long a service that has just started waits for the UPS
+// before it acts on what it remembers: mains may have come back meanwhile.
+const firstReading = time.Second
+
+// machine is one call of Advance.
+type machine struct {
+	State
+	policy  Policy
+	now     time.Duration
+	verdict power.Verdict
+	effects []Effect
+	dirty   bool
+}
+
+// Advance applies one event, and all that is due by now. It leaves s unchanged.
+func Advance(p Policy, s State, sinceBoot time.Duration, e Event) (State, []Effect) {
+	m := machine{State: s, policy: p, now: sinceBoot}
+	m.Tasks = make(map[string]Progress, len(s.Tasks))
+	maps.Copy(m.Tasks, s.Tasks)
+
+	m.take(e)
+	m.tell(m.Power.Tick(p.Power, m.now))
+	m.verdict = m.Power.Judge(p.Power, m.now)
+	if m.Power.Fresh() || m.now-m.started >= firstReading || m.Run.Committed {
+		m.followPower()
+		m.work()
+	}
+
+	if m.dirty || m.Run != s.Run || m.Manual != s.Manual || !m.Power.SameMemory(s.Power) {
+		m.effects = slices.Insert(m.effects, 0, Effect(Save{}))
+	}
+	return m.State, m.effects
+}
+
+func (m *machine) take(e Event) {
+	switch e := e.(type) {
+	case Started:
+		m.resume(e.BootID)
+	case Heard:
+		m.tell(m.Power.Observe(m.policy.Power, m.now, e.Supply, e.Reading))
+	case Finished:
+		m.finish(e)
+	case Asked:
+		if Refusal(m.policy, m.State, m.now, e) == "" {
+			m.Manual = m.Manual || e.Goal == Hold
+			m.begin(e.Goal, "asked for by hand")
+		}
+	case Aborted:
+		m.abort(e.Why)
+	case Released:
+		if Refusal(m.policy, m.State, m.now, e) == "" {
+			m.Manual, m.Power = false, m.Power.Dismiss()
+			m.restore("asked for by hand")
+		}
+	case PeerCommitted:
+		if m.Phase == Draining && m.Run.Goal == Power {
+			m.commit("another node on this UPS has committed")
+		}
+	case Orphaned:
+		m.sweeps = append([]time.Duration{m.now}, m.sweeps...)
+	}
+}
+
+// Refusal says why a person's request cannot be met now, or "".
+func Refusal(p Policy, s State, sinceBoot time.Duration, request Event) string {
+	verdict := s.Power.Judge(p.Power, sinceBoot)
+	if _, release := request.(Released); release {
+		verdict = s.Power.Dismiss().Judge(p.Power, sinceBoot)
+		switch {
+		case verdict.Prepare != "":
+			return "the UPS still calls for a stop (" + verdict.Prepare + "); wait for mains"
+		case s.Run.Committed && !s.Run.Accepted:
+			return "the halt is committed and the host is being called; restore follows the next boot"
+		}
+		return ""
+	}
+	switch {
+	case verdict.OnBattery:
+		return "the UPS is on battery; wait for mains"
+	case s.Phase != Watching && (s.Phase != Holding || s.Run.Goal != Hold):
+		return "this node is " + string(s.Phase) + " in another run; wait for it, or end it with \"lastcall restore\""
+	}
+	return ""
+}
+
+func (m *machine) emit(e Effect) { m.effects = append(m.effects, e) }
+
+func (m *machine) tell(state power.State, notices []power.Notice) {
+	m.Power = state
+	for _, notice := range notices {
+		m.emit(Tell{notice})
+	}
+}
+
+func (m *machine) enter(phase Phase, why string) {
+	m.Phase, m.dirty, m.waiting = phase, true, ""
+	m.emit(Entered{Phase: phase, Why: why})
+}
+
+// resume picks up after a restart of the service or of the host.
+func (m *machine) resume(bootID string) {
+	newBoot := bootID != m.BootID
+	m.BootID, m.started, m.dirty = bootID, m.now, true
+	m.Power = m.Power.Resume(m.policy.Power, m.now, newBoot)
+	m.sweeps = []time.Duration{m.now}
+	m.mayBeCordoned = m.Phase != Draining && m.Phase != Halting || newBoot
+	maps.DeleteFunc(m.Tasks, func(_ string, p Progress) bool { return newBoot || p.Status.active() })
+
+	switch {
+	case m.Phase == "" || m.Phase == Watching:
+		m.Phase = Watching
+	case m.Run.Goal == Hold && m.Phase != Restoring:
+	case newBoot:
+		m.Run = Run{Goal: m.Run.Goal, Why: m.Run.Why, Failure: m.Run.Failure, Booted: true, Dormant: true}
+		m.enter(Holding, "the host has booted")
+	case !m.Run.Booted:
+		m.abort("the service was restarted")
+	}
+}
+
+// begin starts a run, in place of any other.
+func (m *machine) begin(goal Goal, why string) {
+	m.cancelAll()
+	m.Run = Run{Goal: goal, Why: why}
+	m.emit(Began{Goal: goal, Why: why})
+	m.enter(Preparing, why)
+}
+
+func (m *machine) abort(why string) {
+	if m.Run.Goal == Power || m.Run.Committed || m.Phase == Watching || m.Phase == Restoring {
+		return
+	}
+	m.giveUp(why)
+}
+
+func (m *machine) giveUp(why string) {
+	m.Run.Failure = why
+	m.Manual = m.Manual && m.Run.Goal != Hold
+	m.restore(why)
+}
+
+func (m *machine) restore(why string) {
+	m.cancelAll()
+	if m.Run.Goal == "" {
+		m.Run = Run{Goal: Hold, Why: why}
+	}
+	m.Run.Clock, m.Run.Committed, m.Run.Accepted = HaltClock{}, false, false
+	m.enter(Restoring, why)
+}
+
+func (m *machine) commit(why string) {
+	if !m.Run.Committed {
+		m.Run.Committed = true
+		m.emit(Note{"the halt is committed: " + why})
+	}
+}

@@ -1,0 +1,140 @@
+package sequence
+
+import (
+	"fmt"
+	"slices"
+	"time"
+)
+
+// pauseLimit is how long a halt waits, cordoned, to see whether mains is a flicker.
+const pauseLimit = 10 * time.Second
+
+// followPower moves between the phases as the verdict asks.
+func (m *machine) followPower() {
+	v := m.verdict
+	if m.Run.Accepted {
+		return
+	}
+	if v.Prepare != "" {
+		m.joinOutage()
+	}
+	if m.Run.Goal != Power {
+		if m.Run.Dormant && m.Phase == Holding && !v.OnBattery {
+			m.restore("the host is back")
+		}
+		return
+	}
+	switch {
+	case v.Halt != "" || m.Run.Committed:
+		m.runClock()
+	case m.Phase == Restoring:
+	case v.Waiting == "":
+		m.restore(m.whyRestore())
+	case m.Phase == Draining:
+		m.pauseClock()
+	case v.Waiting != m.waiting && !v.OnBattery:
+		m.waiting = v.Waiting
+		m.emit(Note{"restore waits for " + v.Waiting})
+	}
+}
+
+func (m *machine) whyRestore() string {
+	if m.verdict.Unheard {
+		return "no reading from the UPS since boot"
+	}
+	return "mains is back"
+}
+
+// joinOutage makes sure that the node is in a power run that stops things.
+func (m *machine) joinOutage() {
+	switch {
+	case m.Run.Goal != Power && m.Run.Committed:
+		// The host is about to stop anyway; only make sure that it does so in time.
+		if m.verdict.Halt != "" && m.Run.Clock.Length == 0 {
+			m.setClock(m.policy.Clock(m.verdict.CutAfter))
+		}
+	case m.Run.Goal != Power || m.Phase == Restoring:
+		m.begin(Power, m.verdict.Prepare)
+	case m.Run.Dormant:
+		m.Run.Dormant = false
+		m.enter(Preparing, m.verdict.Prepare)
+	}
+}
+
+func (m *machine) runClock() {
+	v, clock := m.verdict, &m.Run.Clock
+	if clock.Paused {
+		clock.Start += m.now - clock.PausedAt
+		clock.Paused, clock.PausedAt = false, 0
+		m.emit(Note{"the halt goes on"})
+	}
+	length := m.policy.Clock(v.CutAfter)
+	switch {
+	case clock.Length == 0:
+		m.cancel(Task{Kind: Uncordon}, "")
+		m.rerunHooks()
+		m.setClock(length)
+		m.enter(Draining, fmt.Sprintf("%s; the host is called within %s", v.Halt, length))
+	case v.CutAfter > 0 && !clock.Cut && m.now+length < clock.Start+clock.Length:
+		m.setClock(length)
+		m.emit(Note{fmt.Sprintf("%s; the host is now called within %s", v.Halt, length)})
+	}
+	clock.Cut = clock.Cut || v.CutAfter > 0
+	if v.Forced {
+		m.commit("FSD")
+	}
+}
+
+// rerunHooks has each hook look again at the halt trigger: what was stopped may
+// have been started, and what failed may now take steps that cannot be undone.
+func (m *machine) rerunHooks() {
+	for _, stage := range m.policy.Plan {
+		for _, task := range stage.Tasks {
+			switch progress := m.Tasks[task.String()]; {
+			case progress.Status.active():
+				progress.Since = m.now
+				m.Tasks[task.String()] = progress
+			case m.Phase == Holding || progress.Status != Done:
+				delete(m.Tasks, task.String())
+			}
+		}
+	}
+}
+
+func (m *machine) setClock(length time.Duration) {
+	first := slices.IndexFunc(m.policy.Plan, func(s Stage) bool { return !m.stageEnded(s) })
+	m.Run.Clock = HaltClock{Start: m.now, Length: length, Stage: max(first, 0)}
+}
+
+func (m *machine) pauseClock() {
+	clock := &m.Run.Clock
+	if !clock.Paused {
+		clock.Paused, clock.PausedAt = true, m.now
+		m.emit(Note{"mains is back before the commit; the halt waits"})
+		m.eachLateTask(func(task Task) {
+			if !task.Kind.isHook() {
+				m.cancel(task, "")
+			}
+		})
+	}
+	if m.now-clock.PausedAt < pauseLimit {
+		return
+	}
+	*clock = HaltClock{}
+	m.eachLateTask(func(task Task) {
+		m.cancel(task, "")
+		delete(m.Tasks, task.String())
+	})
+	m.mayBeCordoned = true
+	m.enter(Holding, "the halt is called off")
+}
+
+func (m *machine) eachLateTask(visit func(Task)) {
+	for _, stage := range m.policy.Plan {
+		if !stage.Kind.early() {
+			for _, task := range stage.Tasks {
+				visit(task)
+			}
+		}
+	}
+}
