@@ -78,12 +78,13 @@ type Halt struct {
 
 // Restore holds the conditions for putting everything back.
 type Restore struct {
-	OnMains     power.Threshold[time.Duration] `yaml:"onMains" doc:"Unbroken time on mains. Default: 30s."`
-	ChargeAbove power.Threshold[power.Percent] `yaml:"chargeAbove" doc:"Default: 30, if the UPS reports a charge."`
-	ChargeWait  time.Duration                  `yaml:"chargeWait" doc:"Longest wait for that charge."`
-	PeerWait    time.Duration                  `yaml:"peerWait" doc:"Longest wait for the other leaving nodes."`
-	NoReading   time.Duration                  `yaml:"noReading" doc:"Restore anyway after this long with no reading since boot."`
-	HealthWait  time.Duration                  `yaml:"healthWait" doc:"Longest wait for one wave to be healthy."`
+	OnMains       power.Threshold[time.Duration] `yaml:"onMains" doc:"Unbroken time on mains. Default: 30s."`
+	ChargeAbove   power.Threshold[power.Percent] `yaml:"chargeAbove" doc:"Default: 30, if the UPS reports a charge."`
+	ChargeWait    time.Duration                  `yaml:"chargeWait" doc:"Longest wait for that charge."`
+	PeerWait      time.Duration                  `yaml:"peerWait" doc:"Longest wait for the other leaving nodes."`
+	NoReading     time.Duration                  `yaml:"noReading" doc:"Restore anyway after this long with no reading since boot."`
+	HealthWait    time.Duration                  `yaml:"healthWait" doc:"Longest wait for one wave to be healthy."`
+	ClearDeadPods bool                           `yaml:"clearDeadPods" doc:"After a boot, delete the dead pods of the kubelet's shutdown once they are replaced."`
 }
 
 // Drain is the moving of pods off the node.
@@ -145,10 +146,11 @@ func Default() Config {
 		Kubernetes:  Kubernetes{Namespace: "lastcall"},
 		Halt:        Halt{Deadline: 45 * time.Second, StaleFSD: 5 * time.Minute},
 		Restore: Restore{
-			ChargeWait: 30 * time.Minute,
-			PeerWait:   10 * time.Minute,
-			NoReading:  10 * time.Minute,
-			HealthWait: 5 * time.Minute,
+			ChargeWait:    30 * time.Minute,
+			PeerWait:      10 * time.Minute,
+			NoReading:     10 * time.Minute,
+			HealthWait:    5 * time.Minute,
+			ClearDeadPods: true,
 		},
 		Drain: Drain{Enabled: true, Timeout: 5 * time.Minute},
 		Host: Host{

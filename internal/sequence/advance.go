@@ -130,6 +130,7 @@ func (m *machine) resume(bootID string) {
 
 // begin starts a run, in place of any other.
 func (m *machine) begin(goal Goal, why string) {
+	m.mayBeCordoned = m.mayBeCordoned || m.Phase != Watching || m.Tasks[string(Uncordon)].Status.active()
 	m.cancelAll()
 	m.Run = Run{Goal: goal, Why: why}
 	m.emit(Began{Goal: goal, Why: why})

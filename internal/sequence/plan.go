@@ -39,13 +39,16 @@ const (
 	Sweep Kind = "sweep"
 )
 
-// The barriers, in order.
+// The barriers.
 const (
 	Prepared = "prepared"
 	Cordoned = "cordoned"
 	Drained  = "drained"
 	Stopped  = "stopped"
 )
+
+// Barriers lists them in order.
+var Barriers = []string{Prepared, Cordoned, Drained, Stopped}
 
 // Task is one piece of work.
 type Task struct {

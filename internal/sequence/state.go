@@ -1,6 +1,7 @@
 package sequence
 
 import (
+	"slices"
 	"time"
 
 	"github.com/lastcall-project/lastcall/internal/power"
@@ -127,107 +128,33 @@ func (s State) Deadline() (time.Duration, bool) {
 	return clock.Start + clock.Length, clock.Length > 0 && !clock.Paused
 }
 
-// Event is something that has happened. Advance takes nil for the passing of time.
-type Event interface{ isEvent() }
-
-// Started is the first event of a process, and of each boot.
-type Started struct{ BootID string }
-
-// Heard is a reading of the UPS at that index of the policy.
-type Heard struct {
-	Supply  int
-	Reading power.Reading
+// Sound says that a stored state is one that Advance can have produced.
+func (s State) Sound() bool {
+	if s.Phase == "" || s.Phase == Watching {
+		return s.Run == Run{}
+	}
+	return slices.Contains([]Phase{Preparing, Holding, Draining, Halting, Restoring}, s.Phase) &&
+		slices.Contains([]Goal{Power, Hold, Drill, FullDrill, Reboot, PowerOff}, s.Run.Goal)
 }
 
-// Finished is the end of a task. Failure is empty if it went well.
-type Finished struct {
-	ID      int
-	Failure string
+// Reached counts the barriers that the node has come to in this run.
+func (s State) Reached() int {
+	reached := 0
+	for i, name := range Barriers {
+		if s.Tasks[Task{Kind: Barrier, Name: name}.String()].Status != "" {
+			reached = i + 1
+		}
+	}
+	return reached
 }
 
-// Asked is a person's request for a run. See Refusal.
-type Asked struct{ Goal Goal }
-
-// Aborted gives up a planned run that is not yet committed.
-type Aborted struct{ Why string }
-
-// Released is a person's request to put everything back now.
-type Released struct{}
-
-// PeerCommitted says that a node on the same UPS has committed its halt.
-type PeerCommitted struct{}
-
-// Orphaned says that the cluster may hold changes whose holder is gone.
-type Orphaned struct{}
-
-func (Started) isEvent()       {}
-func (Heard) isEvent()         {}
-func (Finished) isEvent()      {}
-func (Asked) isEvent()         {}
-func (Aborted) isEvent()       {}
-func (Released) isEvent()      {}
-func (PeerCommitted) isEvent() {}
-func (Orphaned) isEvent()      {}
-
-// Effect is something for the caller to carry out, in order.
-type Effect interface{ isEffect() }
-
-// Save asks for the state to be stored. It comes before all other effects.
-type Save struct{}
-
-// Start starts a task, which must end in a Finished event unless it is cancelled.
-type Start struct {
-	ID   int
-	Task Task
-	// Recheck marks a repeat of a hook that has already ended in this run.
-	Recheck bool
-	// Reboot is what CallHost asks for, instead of a power-off.
-	Reboot bool
+// Cause is the run's cause, as hooks and records know it.
+func (g Goal) Cause() string {
+	switch g {
+	case Power:
+		return "power"
+	case Drill, FullDrill:
+		return "drill"
+	}
+	return "planned"
 }
-
-// FallBack tells a hook that its time is nearly up.
-type FallBack struct{ ID int }
-
-// Cancel ends a task.
-type Cancel struct {
-	ID       int
-	TimedOut bool
-}
-
-// Skip reports a task that is not run.
-type Skip struct {
-	Task Task
-	Why  string
-}
-
-// Began reports a new run, or a planned one that a power event has taken over.
-type Began struct {
-	Goal Goal
-	Why  string
-}
-
-// Ended reports that all is put back. Failure is set if a planned run was given up.
-type Ended struct{ Failure string }
-
-// Entered reports a new phase.
-type Entered struct {
-	Phase Phase
-	Why   string
-}
-
-// Note is a line of the run's story.
-type Note struct{ Text string }
-
-// Tell passes on what a UPS did.
-type Tell struct{ power.Notice }
-
-func (Save) isEffect()     {}
-func (Start) isEffect()    {}
-func (FallBack) isEffect() {}
-func (Cancel) isEffect()   {}
-func (Skip) isEffect()     {}
-func (Began) isEffect()    {}
-func (Ended) isEffect()    {}
-func (Entered) isEffect()  {}
-func (Note) isEffect()     {}
-func (Tell) isEffect()     {}

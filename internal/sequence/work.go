@@ -146,19 +146,17 @@ func (m *machine) drive(task Task, due bool, endBy time.Duration, dropped bool) 
 		m.skip(task, "the clock is short")
 	case m.now >= endBy && task.Kind == Barrier:
 		m.skip(task, "")
-	case m.now >= endBy && task.Kind != Handover:
-		m.skip(task, "its time is up")
 	case m.now >= endBy:
-		m.skip(task, "its time is up; the UPS is not told to cut the power")
+		m.skip(task, "its time is up")
 	default:
-		m.start(Start{Task: task})
+		m.start(Start{Task: task, Within: min(task.Timeout, endBy-m.now)})
 	}
 }
 
 func (m *machine) applies(task Task) bool {
 	switch task.Kind {
 	case Lock:
-		return m.Run.Goal != Power
+		return m.Run.Goal != Power && m.Phase == Preparing
 	case Handover:
 		return m.Run.Goal == Power
 	}
@@ -261,7 +259,9 @@ func (m *machine) restored() {
 	clear(m.Tasks)
 	m.Run, m.sweeps, m.mayBeCordoned = Run{}, nil, false
 	if m.Manual {
-		m.begin(Hold, "a manual prepare still stands")
+		m.Run = Run{Goal: Hold, Why: "a manual prepare still stands"}
+		m.emit(Began{Goal: Hold, Why: m.Run.Why})
+		m.enter(Holding, m.Run.Why)
 		return
 	}
 	for _, after := range lateSweeps {

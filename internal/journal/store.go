@@ -1,0 +1,166 @@
+package journal
+
+import (
+	"encoding/json"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+)
+
+const (
+	// syncLimit is the longest that anything waits for the disk.
+	syncLimit = 500 * time.Millisecond
+	// lazyDelay gathers the updates that nobody waits for into one write.
+	lazyDelay  = 500 * time.Millisecond
+	retryDelay = 2 * time.Second
+)
+
+// Store holds the journal in memory and writes it in the background, so that a
+// full, read-only or hung disk never stops a shutdown.
+type Store struct {
+	write  func([]byte) error
+	unlock func()
+	log    *zap.Logger
+	dirty  chan struct{}
+	urgent chan struct{}
+	closed chan struct{}
+
+	mu      sync.Mutex
+	journal Journal
+	// pending is closed once the updates made so far have been tried on the disk.
+	pending chan struct{}
+	writing chan struct{}
+	slow    bool
+	err     error
+}
+
+// InMemory returns a store that keeps nothing beyond the process.
+func InMemory() *Store {
+	return newStore(Journal{}, func([]byte) error { return nil }, func() {}, zap.NewNop())
+}
+
+func newStore(j Journal, write func([]byte) error, unlock func(), log *zap.Logger) *Store {
+	j.Version = formatVersion
+	if j.Claims == nil {
+		j.Claims = map[string]*Claim{}
+	}
+	s := &Store{
+		write: write, unlock: unlock, log: log, journal: j,
+		dirty: make(chan struct{}, 1), urgent: make(chan struct{}, 1), closed: make(chan struct{}),
+	}
+	go s.keepWriting()
+	return s
+}
+
+// View lets read look at the journal. It must keep no reference into it.
+func (s *Store) View(read func(*Journal)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	read(&s.journal)
+}
+
+// Update changes the journal. The change reaches the disk soon, or at Sync.
+func (s *Store) Update(change func(*Journal)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	change(&s.journal)
+	s.markDirty()
+}
+
+func (s *Store) markDirty() {
+	if s.pending == nil {
+		s.pending = make(chan struct{})
+		signal(s.dirty)
+	}
+}
+
+// Sync waits until the updates so far are on the disk, but not for long, and not
+// at all while the disk is known to hang.
+func (s *Store) Sync() {
+	s.mu.Lock()
+	done, slow := s.pending, s.slow
+	if done == nil {
+		done = s.writing
+	} else {
+		signal(s.urgent)
+	}
+	s.mu.Unlock()
+	if done == nil || slow {
+		return
+	}
+	select {
+	case <-done:
+	case <-time.After(syncLimit):
+		s.mu.Lock()
+		s.slow = s.writing != nil
+		s.mu.Unlock()
+		s.log.Warn("the journal's disk is slow; going on without waiting for it")
+	}
+}
+
+// Err is why the journal is not being kept, if it is not.
+func (s *Store) Err() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.err
+}
+
+// Close writes what is pending and frees the state folder.
+func (s *Store) Close() {
+	s.Sync()
+	close(s.closed)
+	s.unlock()
+}
+
+func (s *Store) keepWriting() {
+	for delay := lazyDelay; ; {
+		select {
+		case <-s.closed:
+			return
+		case <-s.dirty:
+		}
+		select {
+		case <-s.closed:
+			return
+		case <-s.urgent:
+		case <-time.After(delay):
+		}
+		if delay = lazyDelay; s.flush() != nil {
+			delay = retryDelay
+		}
+	}
+}
+
+func (s *Store) flush() error {
+	s.mu.Lock()
+	data, err := json.Marshal(s.journal)
+	done := s.pending
+	s.pending, s.writing = nil, done
+	s.mu.Unlock()
+	if err == nil {
+		err = s.write(append(data, '\n'))
+	}
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case err != nil && s.err == nil:
+		s.log.Error("the journal cannot be written; shutdowns still work, but a restart forgets the run. Free or mend stateDir", zap.Error(err))
+	case err == nil && s.err != nil:
+		s.log.Info("the journal is written again")
+	}
+	s.err, s.writing, s.slow = err, nil, false
+	if err != nil {
+		s.markDirty()
+	}
+	close(done)
+	return err
+}
+
+func signal(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

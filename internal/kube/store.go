@@ -1,0 +1,236 @@
+package kube
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/selection"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/lastcall-project/lastcall/pkg/hook"
+)
+
+// A store is listed again this soon after a failure. client-go's informers back
+// off for up to 30 s and hide the error, and a run has no time for either.
+const (
+	relistLeast = 200 * time.Millisecond
+	relistMost  = 2 * time.Second
+)
+
+type source struct {
+	kind      hook.Type
+	namespace string
+	fields    string
+}
+
+// topic is what a reader can wait on: one object, one label in a namespace, one
+// namespace, or, when it is zero, anything.
+type topic struct{ namespace, name, label string }
+
+// store mirrors the objects of one source. Once filled, it keeps answering from
+// what it last saw while the API server is away.
+type store struct {
+	source source
+	tried  chan struct{}
+
+	mu      sync.Mutex
+	err     error
+	filled  bool
+	objects map[topic]hook.Object
+	index   map[topic]map[topic]struct{}
+	waiters map[topic]map[*Reader]struct{}
+}
+
+func newStore(from source) *store {
+	return &store{
+		source:  from,
+		tried:   make(chan struct{}),
+		objects: map[topic]hook.Object{},
+		index:   map[topic]map[topic]struct{}{},
+		waiters: map[topic]map[*Reader]struct{}{},
+	}
+}
+
+func (s *store) follow(ctx context.Context, c *Client) {
+	tried := sync.OnceFunc(func() { close(s.tried) })
+	defer tried()
+	for pause := relistLeast; ; pause = min(pause*3/2, relistMost) {
+		objects, version, err := c.list(ctx, s.source.kind, s.source.namespace, metav1.ListOptions{FieldSelector: s.source.fields})
+		s.replace(objects, err)
+		tried()
+		if began := time.Now(); err == nil {
+			s.watch(ctx, c, version)
+			if time.Since(began) > relistMost {
+				pause = relistLeast
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pause):
+		}
+	}
+}
+
+// watch returns on any error, since the next list reports it.
+func (s *store) watch(ctx context.Context, c *Client, version string) {
+	resource, err := c.resource(ctx, s.source.kind, s.source.namespace)
+	if err != nil {
+		return
+	}
+	stream, err := resource.Watch(ctx, metav1.ListOptions{FieldSelector: s.source.fields, ResourceVersion: version})
+	if err != nil {
+		return
+	}
+	defer stream.Stop()
+	for event := range stream.ResultChan() {
+		object, ok := event.Object.(*unstructured.Unstructured)
+		if !ok || event.Type == watch.Error {
+			return
+		}
+		s.mu.Lock()
+		if event.Type == watch.Deleted {
+			s.remove(keyOf(object.Object))
+		} else {
+			s.put(object.Object)
+		}
+		s.mu.Unlock()
+	}
+}
+
+func (s *store) replace(objects []hook.Object, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.err = err; err != nil {
+		return
+	}
+	stale := maps.Clone(s.objects)
+	for _, object := range objects {
+		delete(stale, keyOf(object))
+		s.put(object)
+	}
+	for key := range stale {
+		s.remove(key)
+	}
+	if !s.filled {
+		s.filled = true
+		for waitedFor := range s.waiters {
+			s.wake(waitedFor)
+		}
+	}
+}
+
+// update takes in the answer to a write, ahead of the watch.
+func (s *store) update(object hook.Object) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if _, ok := s.objects[keyOf(object)]; ok {
+		s.put(object)
+	}
+}
+
+func (s *store) put(object hook.Object) {
+	key := keyOf(object)
+	if old, ok := s.objects[key]; ok {
+		if order, err := resourceversion.CompareResourceVersion(Version(old), Version(object)); err == nil && order >= 0 {
+			return
+		}
+		s.remove(key)
+	}
+	s.objects[key] = object
+	for _, t := range topicsOf(object) {
+		if s.index[t] == nil {
+			s.index[t] = map[topic]struct{}{}
+		}
+		s.index[t][key] = struct{}{}
+		s.wake(t)
+	}
+	s.wake(key)
+}
+
+func (s *store) remove(key topic) {
+	object, ok := s.objects[key]
+	if !ok {
+		return
+	}
+	delete(s.objects, key)
+	for _, t := range topicsOf(object) {
+		if delete(s.index[t], key); len(s.index[t]) == 0 {
+			delete(s.index, t)
+		}
+		s.wake(t)
+	}
+	s.wake(key)
+}
+
+func (s *store) wake(t topic) {
+	for reader := range s.waiters[t] {
+		reader.wake()
+	}
+	delete(s.waiters, t)
+}
+
+// subscribe wakes the reader once, at the topic's next change.
+func (s *store) subscribe(t topic, r *Reader) error {
+	if s.waiters[t] == nil {
+		s.waiters[t] = map[*Reader]struct{}{}
+	}
+	s.waiters[t][r] = struct{}{}
+	if !s.filled {
+		return s.err
+	}
+	return nil
+}
+
+func (s *store) get(r *Reader, namespace, name string) (hook.Object, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	key := topic{namespace: namespace, name: name}
+	return s.objects[key], s.subscribe(key, r)
+}
+
+func (s *store) list(r *Reader, namespace string, selector labels.Selector) ([]hook.Object, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	narrowest := topic{namespace: namespace}
+	requirements, _ := selector.Requirements()
+	for _, req := range requirements {
+		if namespace == "" || req.Operator() != selection.Equals && req.Operator() != selection.DoubleEquals {
+			continue
+		}
+		t := topic{namespace: namespace, label: req.Key() + "=" + req.ValuesUnsorted()[0]}
+		if narrowest.label == "" || len(s.index[t]) < len(s.index[narrowest]) {
+			narrowest = t
+		}
+	}
+	var found []hook.Object
+	for _, key := range slices.SortedFunc(maps.Keys(s.index[narrowest]), compareKeys) {
+		if object := s.objects[key]; Matches(selector, object.Child("metadata", "labels")) {
+			found = append(found, object)
+		}
+	}
+	return found, s.subscribe(narrowest, r)
+}
+
+func keyOf(object hook.Object) topic {
+	return topic{namespace: object.Text("metadata", "namespace"), name: object.Text("metadata", "name")}
+}
+
+func topicsOf(object hook.Object) []topic {
+	namespace := object.Text("metadata", "namespace")
+	topics := []topic{{}}
+	if namespace != "" {
+		topics = append(topics, topic{namespace: namespace})
+		for key := range object.Child("metadata", "labels") {
+			topics = append(topics, topic{namespace: namespace, label: key + "=" + object.Label(key)})
+		}
+	}
+	return topics
+}

@@ -1,0 +1,68 @@
+package undo
+
+import (
+	"slices"
+
+	"github.com/lastcall-project/lastcall/pkg/hook"
+)
+
+// manager is the field manager under which the patches are applied.
+const manager = "lastcall"
+
+func managedFields(object hook.Object) []hook.Object {
+	return object.Items("metadata", "managedFields")
+}
+
+func ours(entry hook.Object) bool { return entry.Text("manager") == manager }
+
+// Owned says that lastcall is still a field manager of the object.
+func Owned(object hook.Object) bool { return slices.ContainsFunc(managedFields(object), ours) }
+
+// Release returns the patch that gives up our ownership of fields, which would
+// make their owner's next server-side apply conflict. It is nil if there is none
+// to give up, or if a record still stands. It cannot be part of the undo patch,
+// because the server records that patch as ours.
+func Release(object hook.Object) map[string]any {
+	stands := slices.ContainsFunc(Hooks(object), func(name string) bool {
+		record, err := parse(object.Annotation(Prefix + name))
+		return err == nil && record.UID == object.Ref().UID
+	})
+	if stands || !Owned(object) {
+		return nil
+	}
+	others := slices.DeleteFunc(managedFields(object), ours)
+	if len(others) == 0 {
+		// The server reads an empty list as "no change", and one empty entry as "clear".
+		others = []hook.Object{{}}
+	}
+	return map[string]any{"metadata": map[string]any{"managedFields": others}}
+}
+
+// owner names another manager that owns the field, if one does.
+func owner(object hook.Object, path []string) string {
+	keys := []string{"fieldsV1"}
+	for _, key := range path {
+		keys = append(keys, "f:"+key)
+	}
+	for _, entry := range managedFields(object) {
+		if _, owns := entry.Field(keys...); owns && !ours(entry) {
+			return entry.Text("manager")
+		}
+	}
+	return ""
+}
+
+// ChangedBy names the manager that most likely changed a field. A removed field
+// has no owner, so it is then the one that wrote last.
+func ChangedBy(object hook.Object, path []string) string {
+	if name := owner(object, path); name != "" {
+		return name
+	}
+	name, latest := "an unknown manager", ""
+	for _, entry := range managedFields(object) {
+		if !ours(entry) && entry.Text("subresource") != "status" && entry.Text("time") >= latest {
+			name, latest = entry.Text("manager"), entry.Text("time")
+		}
+	}
+	return name
+}
