@@ -1,0 +1,120 @@
+// Package patch is the hook that sets fields on any objects and waits for the
+// effect.
+package patch
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	kjson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/lastcall-project/lastcall/hooks/internal/expr"
+	"github.com/lastcall-project/lastcall/hooks/internal/target"
+	"github.com/lastcall-project/lastcall/pkg/hook"
+)
+
+// Kind is the "patch" section of a Hook document.
+var Kind = hook.Kind{
+	Name: "patch", At: hook.AtPrepare, Scope: hook.ScopeCluster, Wave: 20, Timeout: time.Minute,
+	Spec: func() hook.Spec { return &spec{} },
+}
+
+type spec struct {
+	Targets  target.Spec    `yaml:"targets" doc:"What to patch."`
+	When     string         `yaml:"when" doc:"CEL on the object as it was. Those for which it is not true are left alone."`
+	Set      map[string]any `yaml:"set" doc:"A merge patch. null removes a field, and a list replaces the whole list."`
+	Until    string         `yaml:"until" doc:"CEL on the object that shows the effect."`
+	Pods     string         `yaml:"pods" doc:"Label selector of pods that must end, with {name} for the target's name."`
+	Fallback map[string]any `yaml:"fallback" doc:"A merge patch that replaces set when the time is nearly up."`
+	Healthy  string         `yaml:"healthy" doc:"CEL on the object that holds the next restore wave."`
+}
+
+func (s *spec) Hook() (hook.Hook, error) {
+	selection, err := s.Targets.Selection()
+	if err != nil {
+		return nil, err
+	}
+	h := &patcher{awaitsPods: strings.TrimSpace(s.Pods) != ""}
+	if h.Workloads, err = selection.WithKnownPods(s.Pods); err != nil {
+		return nil, err
+	}
+	if len(s.Set) == 0 {
+		return nil, &hook.SpecError{Key: "set", Problem: "is missing", Remedy: "give a merge patch, such as {spec: {paused: true}}"}
+	}
+	if h.set, err = mergePatch("set", s.Set); err != nil {
+		return nil, err
+	}
+	if h.fallback, err = mergePatch("fallback", s.Fallback); err != nil {
+		return nil, err
+	}
+	if h.when, err = expr.OnObject("when", s.When); err != nil {
+		return nil, err
+	}
+	if h.until, err = expr.OnObject("until", s.Until); err != nil {
+		return nil, err
+	}
+	if h.healthy, err = expr.OnObject("healthy", s.Healthy); err != nil {
+		return nil, err
+	}
+	return h, nil
+}
+
+// mergePatch checks a patch, and gives its values the types that they have in
+// an object from the API server.
+func mergePatch(key string, written map[string]any) (map[string]any, error) {
+	var patch map[string]any
+	encoded, err := json.Marshal(written)
+	if err == nil {
+		err = kjson.Unmarshal(encoded, &patch)
+	}
+	if err != nil {
+		return nil, &hook.SpecError{Key: key, Problem: "cannot be sent as JSON: " + err.Error(), Remedy: "quote that key or value"}
+	}
+	for _, path := range fields(patch) {
+		value, _ := hook.Object(patch).Field(path...)
+		if problem, remedy := checkField(path, value); problem != "" {
+			return nil, &hook.SpecError{Key: key + "." + strings.Join(path, "."), Problem: problem, Remedy: remedy}
+		}
+	}
+	return patch, nil
+}
+
+func checkField(path []string, value any) (problem, remedy string) {
+	_, isText := value.(string)
+	_, isEmptyMap := value.(map[string]any)
+	switch {
+	case path[0] == "status" || path[0] == "kind" || path[0] == "apiVersion":
+		return "cannot be patched", "set a field that the object's owner would write, usually below spec"
+	case isEmptyMap:
+		return "is an empty map, which changes nothing in a merge patch", "name the fields to set, or use null to remove it"
+	case len(path) == 1 && strings.HasPrefix(path[0], "spec."):
+		return "is a dotted path", "nest the keys, such as {spec: {paused: true}}"
+	case path[0] != "metadata":
+		return "", ""
+	case len(path) != 3 || path[1] != "labels" && path[1] != "annotations":
+		return "cannot be patched", "in metadata, set only single labels and annotations"
+	case strings.HasPrefix(path[2], "undo.lastcall/"):
+		return "is where lastcall keeps its undo records", "choose another annotation"
+	case !isText && value != nil:
+		return "is not a string", "put the value in quotes"
+	}
+	return "", ""
+}
+
+// fields lists the paths of a merge patch's leaves, in order.
+func fields(patch map[string]any) [][]string {
+	var paths [][]string
+	for _, key := range slices.Sorted(maps.Keys(patch)) {
+		child, _ := patch[key].(map[string]any)
+		if len(child) == 0 {
+			paths = append(paths, []string{key})
+		}
+		for _, below := range fields(child) {
+			paths = append(paths, append([]string{key}, below...))
+		}
+	}
+	return paths
+}

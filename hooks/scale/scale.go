@@ -1,0 +1,118 @@
+// Package scale is the hook that scales workloads down and waits for their
+// pods to go.
+package scale
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/lastcall-project/lastcall/hooks/internal/target"
+	"github.com/lastcall-project/lastcall/pkg/hook"
+)
+
+// Kind is the "scale" section of a Hook document.
+var Kind = hook.Kind{
+	Name: "scale", At: hook.AtPrepare, Scope: hook.ScopeCluster, Wave: 20, Timeout: time.Minute,
+	Spec: func() hook.Spec { return &spec{Field: "spec.replicas", WaitReady: true} },
+}
+
+type spec struct {
+	Targets   target.Spec `yaml:"targets" doc:"What to scale. Without a kind: Deployments and StatefulSets."`
+	Replicas  int         `yaml:"replicas" doc:"How many pods to keep. What has fewer is not scaled up."`
+	Field     string      `yaml:"field" doc:"Dotted path of the count, for a custom kind."`
+	Pods      string      `yaml:"pods" doc:"Label selector of a target's pods, with {name} for its name. Default: the pods that it owns."`
+	WaitReady bool        `yaml:"waitReady" doc:"Hold the next restore wave until the pods are Ready again."`
+}
+
+func (s *spec) Hook() (hook.Hook, error) {
+	selection, err := s.Targets.Selection(target.Deployment, target.StatefulSet)
+	if err != nil {
+		return nil, err
+	}
+	field := strings.Split(s.Field, ".")
+	switch {
+	case selection.Types[0] == target.DaemonSet || selection.Types[0] == target.Pod:
+		return nil, &hook.SpecError{
+			Key: "targets.kind", Problem: "a " + s.Targets.Kind + " has no count of replicas",
+			Remedy: "scale a Deployment or StatefulSet, or use a patch hook",
+		}
+	case s.Replicas < 0:
+		return nil, &hook.SpecError{Key: "replicas", Problem: "is negative", Remedy: "use 0 to stop all pods"}
+	case len(field) < 2 || field[0] != "spec" || slices.Contains(field, ""):
+		return nil, &hook.SpecError{Key: "field", Problem: "is not a path below spec", Remedy: "write it like spec.replicas"}
+	}
+	workloads, err := selection.WithOwnedPods(s.Pods)
+	if err != nil {
+		return nil, err
+	}
+	return &scaler{Workloads: workloads, field: field, replicas: int64(s.Replicas), waitReady: s.WaitReady}, nil
+}
+
+type scaler struct {
+	*target.Workloads
+	field     []string
+	replicas  int64
+	waitReady bool
+}
+
+func (h *scaler) Needs() []hook.Need { return h.Workloads.Needs(h.field) }
+
+func (h *scaler) Next(ctx context.Context, r hook.Reader, run hook.Run, t hook.Target, goal hook.Goal) (hook.Step, error) {
+	if goal == hook.Undo {
+		return hook.Step{Done: true}, nil
+	}
+	pods, err := h.Pods(ctx, r, t.Object)
+	if err != nil {
+		return hook.Step{}, err
+	}
+	if goal == hook.Healthy {
+		return h.healthy(t, pods), nil
+	}
+	if why, err := h.Spared(ctx, r, run, t); err != nil || why != "" {
+		return hook.Step{Done: err == nil, Why: why}, err
+	}
+
+	var step hook.Step
+	if _, given := t.Original.Field(h.field...); !given || t.Original.Int(h.field...) > h.replicas {
+		if why, err := target.LosesVolumes(ctx, r, t.Object, pods); err != nil || why != "" {
+			return hook.Step{Failed: err == nil, Why: why}, err
+		}
+		step.Set = h.patch()
+	}
+	_, given := t.Object.Field(h.field...)
+	switch {
+	case !given || t.Object.Int(h.field...) > h.replicas:
+		step.Why = fmt.Sprintf("scale to %d", h.replicas)
+	case int64(len(pods)) > h.replicas:
+		step.Why = "waiting for pods to end: " + target.Names(pods)
+	case !target.Observed(t.Object):
+		step.Why = "waiting for its controller to see the change"
+	default:
+		step.Done, step.Why = true, fmt.Sprintf("scaled to %d", t.Object.Int(h.field...))
+	}
+	return step, nil
+}
+
+func (h *scaler) patch() map[string]any {
+	last := len(h.field) - 1
+	patch := map[string]any{h.field[last]: h.replicas}
+	for _, key := range slices.Backward(h.field[:last]) {
+		patch = map[string]any{key: patch}
+	}
+	return patch
+}
+
+func (h *scaler) healthy(t hook.Target, pods []hook.Object) hook.Step {
+	want := t.Object.Int(h.field...)
+	if _, given := t.Object.Field(h.field...); !given {
+		want = 1
+	}
+	ready := int64(len(target.Where(pods, hook.Object.Ready)))
+	return hook.Step{
+		Done: !h.waitReady || ready >= want && target.Observed(t.Object),
+		Why:  fmt.Sprintf("%d of %d pods are Ready", ready, want),
+	}
+}
