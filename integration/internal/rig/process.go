@@ -34,6 +34,12 @@ var forkThread = sync.OnceValue(func() chan<- func() {
 	return jobs
 })
 
+func onForkThread(start func() error) error {
+	started := make(chan error)
+	forkThread() <- func() { started <- start() }
+	return <-started
+}
+
 // StartProcess starts cmd and appends all its output to the file at logPath.
 func StartProcess(cmd *exec.Cmd, logPath string) (*Process, error) {
 	log, err := os.OpenFile(logPath, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
@@ -44,9 +50,7 @@ func StartProcess(cmd *exec.Cmd, logPath string) (*Process, error) {
 	cmd.Stdout, cmd.Stderr = log, log
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true}
 
-	started := make(chan error)
-	forkThread() <- func() { started <- cmd.Start() }
-	if err := <-started; err != nil {
+	if err := onForkThread(cmd.Start); err != nil {
 		return nil, err
 	}
 	p := &Process{cmd: cmd, logPath: logPath, exited: make(chan struct{})}

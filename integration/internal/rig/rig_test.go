@@ -91,3 +91,16 @@ subjects: [{kind: ServiceAccount, name: visitor, namespace: default}]
 		return nil
 	})
 }
+
+func TestServiceRefusesDriversThatCouldStopThisMachine(t *testing.T) {
+	t.Setenv("LASTCALL_BINARY", "/bin/false") // Nothing is started.
+	service, err := rig.NewService()
+	rig.Check(t, err)
+	rig.CloseAfter(t, service)
+	for _, host := range []string{"null", "{driver: null}", "{driver: auto}", "{driver: systemd}", "{socket: null}"} {
+		if service.Configure("", "host: "+host) == nil {
+			t.Errorf("host: %s was accepted", host)
+		}
+	}
+	rig.Check(t, service.Configure("", "host: {action: reboot}"))
+}

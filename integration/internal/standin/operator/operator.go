@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -47,6 +48,7 @@ type Operator struct {
 	certificate rig.Certificate
 	loop        *rig.Loop
 	webhook     *http.Server
+	onReview    atomic.Pointer[func()]
 }
 
 // InstallCRDs defines Cluster and Pooler. New does it too.

@@ -64,7 +64,7 @@ func (o *Operator) StartWebhook() error {
 		return err
 	}
 	server := &http.Server{
-		Handler:           http.HandlerFunc(review),
+		Handler:           http.HandlerFunc(o.review),
 		ReadHeaderTimeout: time.Minute,
 		ErrorLog:          log.New(io.Discard, "", 0),
 	}
@@ -84,16 +84,24 @@ func (o *Operator) StopWebhook() error {
 	return server.Close()
 }
 
-func review(w http.ResponseWriter, r *http.Request) {
+// OnReview sets a function that runs while a change, other than a dry run,
+// waits for the webhook. Any goroutine may call it; nil removes the function.
+func (o *Operator) OnReview(f func()) { o.onReview.Store(&f) }
+
+func (o *Operator) review(w http.ResponseWriter, r *http.Request) {
 	var question struct {
 		Request struct {
 			UID    string
+			DryRun bool
 			Object Cluster // A Pooler has the same metadata, and only that is checked.
 		}
 	}
 	if err := json.NewDecoder(r.Body).Decode(&question); err != nil {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
+	}
+	if f := o.onReview.Load(); f != nil && *f != nil && !question.Request.DryRun {
+		(*f)()
 	}
 	verdict := map[string]any{"uid": question.Request.UID, "allowed": true}
 	if err := validate(question.Request.Object); err != nil {

@@ -1,0 +1,124 @@
+package integration
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/lastcall-project/lastcall/integration/internal/rig"
+	"github.com/lastcall-project/lastcall/integration/internal/standin/kubelet"
+	"github.com/lastcall-project/lastcall/integration/internal/standin/operator"
+)
+
+func TestOutageAndBoot(t *testing.T) {
+	s := newScenario(t)
+	s.database("db", 3)
+	s.must(s.AddApplication(t.Context(), "web"))
+	s.watch()
+
+	s.power("OB LB")
+	s.orderlyShutdown()
+	s.expectStopsBeforeCordon("db-1", "db-2", "db-3")
+	s.must(s.hibernation("db", operator.Hibernated)())
+	pods, err := s.API.ListPods(t.Context(), s.Name, "")
+	s.must(want("pods left by the drain", len(pods), 0, err))
+	s.keep("the login is held and the call is not repeated", func() error { return errors.Join(s.loggedIn(), s.hostCalls(1)()) })
+
+	// The service is up first, then the API server, then the webhook.
+	s.must(s.PowerOff())
+	s.power("OL CHRG")
+	s.must(s.Boot())
+	s.await("the node tries to restore", s.inPhase("restoring"))
+	s.keep("it goes on trying", s.inPhase("restoring"))
+
+	s.must(s.StartKubernetes())
+	s.await("the cordon is lifted, which the operator needs in order to start", s.cordoned(false))
+	s.await("the dead webhook has refused the undo twice", func() error {
+		refused := slices.DeleteFunc(s.changes(), func(r rig.AuditEvent) bool {
+			return r.ResponseStatus.Code != http.StatusInternalServerError
+		})
+		return want("refusals", min(len(refused), 2), 2, nil)
+	})
+
+	s.must(s.Operator.Start())
+	s.expectRestored(1)
+
+	// This conflicts if lastcall still owns the field that it had set.
+	s.must(s.API.Apply(t.Context(), fmt.Sprintf(`{apiVersion: postgresql.cnpg.io/v1, kind: Cluster,
+  metadata: {name: db, namespace: %s}, spec: {instances: 3, smartShutdownTimeout: 20}}`, s.Name)))
+}
+
+func TestChargePreparesAndRuntimeHalts(t *testing.T) {
+	s := newScenario(t)
+	s.database("db", 1)
+	s.watch("{prepare: {onBattery: 1h, chargeBelow: 50, runtimeBelow: 6m}, halt: {runtimeBelow: 5m}, restore: {chargeAbove: 60}}")
+
+	s.power("OB DISCHRG")
+	s.keep("a full battery changes nothing", s.untouched)
+	s.must(s.UPS.SetCharge(45))
+	s.await("the node holds", s.inPhase("holding"))
+	s.keep("it stays up, uncordoned", func() error { return errors.Join(s.running()(), s.cordoned(false)(), s.hostCalls(0)()) })
+
+	s.must(s.UPS.SetRuntime(4 * time.Minute))
+	s.orderlyShutdown()
+
+	s.cycle("OL CHRG")
+	s.await("the service is logged in", s.loggedIn)
+	rig.Consistently(t, 2*quiet, "the database waits for the charge", s.running())
+	s.must(s.UPS.SetCharge(65))
+	s.expectRestored(1)
+}
+
+func TestPoolersAreStoppedAndBroughtBack(t *testing.T) {
+	s := newScenario(t)
+	s.database("db", 1)
+	poolers := func(n int) func() error {
+		return func() error {
+			pods, err := s.API.ListPods(t.Context(), s.Name, operator.PoolerLabel)
+			return want("pooler pods", len(pods), n, err)
+		}
+	}
+	s.must(s.AddPooler(t.Context(), "bouncer", "db"))
+	s.await("the poolers run", poolers(2))
+	s.watch()
+
+	s.hold()
+	s.must(poolers(0)())
+
+	s.power("OL")
+	s.expectRestored(0)
+	s.await("the poolers run again", poolers(2))
+}
+
+func TestSmartWaitThatBeganAnywayIsEnded(t *testing.T) {
+	s := newScenario(t)
+	s.database("db", 2)
+	s.Kubelet.Inject("db-1", kubelet.MissesFastStop)
+	s.Kubelet.Inject("db-2", kubelet.MissesFastStop)
+	s.watch()
+
+	s.power("OB LB")
+	s.orderlyShutdown()
+	s.expectStopsBeforeCordon("db-1", "db-2")
+}
+
+func TestHoldingStopsADatabaseThatWasWoken(t *testing.T) {
+	s := newScenario(t)
+	s.database("db", 1)
+	s.watch()
+	s.hold()
+
+	// This is what a GitOps tool does to a field that differs from its source.
+	s.editDatabase("db", `{"metadata": {"annotations": {"cnpg.io/hibernation": null}}}`)
+	s.await("the annotation is back", func() error {
+		cluster, err := s.Database(t.Context(), "db")
+		return want("annotation", cluster.Annotations[operator.Hibernation], "on", err)
+	})
+	s.await("the database is stopped", s.running())
+
+	s.power("OL")
+	s.expectRestored(0)
+}

@@ -1,0 +1,152 @@
+package integration
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"testing"
+	"time"
+
+	"github.com/lastcall-project/lastcall/integration/internal/rig"
+	"github.com/lastcall-project/lastcall/integration/internal/standin/operator"
+)
+
+func TestFSDHeldOverRestartsAndABoot(t *testing.T) {
+	s := newScenario(t)
+	s.database("db", 1)
+	s.watch("halt: {staleFSD: 12s}")
+	s.keep("mains changes nothing", s.untouched)
+
+	s.must(s.UPS.SetFSD())
+	s.orderlyShutdown()
+	s.await("the node halts", s.inPhase("halting"))
+	s.keep("the call is not repeated", s.hostCalls(1))
+
+	// Only the journal can tell these two starts that the call was accepted.
+	s.Machine.HideStage()
+	s.must(s.Service.Restart())
+	s.await("the service is logged in", s.loggedIn)
+	s.keep("a restart calls and undoes nothing", func() error { return errors.Join(s.hostCalls(1)(), s.cordoned(true)()) })
+	s.Service.Kill()
+	s.start()
+	s.keep("a crash calls and undoes nothing", func() error { return errors.Join(s.hostCalls(1)(), s.cordoned(true)()) })
+
+	// upsd runs elsewhere, and still has the latch.
+	s.cycle("OL")
+	s.await("the service is logged in", s.loggedIn)
+	rig.Consistently(t, 2*quiet, "the node holds", func() error { return errors.Join(s.hostCalls(1)(), s.running()()) })
+	s.expectRestored(1)
+	s.must(s.logged("warn", "fsd")())
+
+	s.must(s.Service.Restart())
+	s.await("the service is logged in", s.loggedIn)
+	s.keep("the latch stays ignored", func() error { return errors.Join(s.hostCalls(1)(), s.running("db-1")()) })
+
+	s.power("OB LB")
+	s.await("a real outage is still acted on", s.hostCalls(2))
+}
+
+func TestFSDCommitsAtOnce(t *testing.T) {
+	s := newScenario(t)
+	s.database("db", 1)
+	s.watch()
+	s.must(s.Link.Freeze())
+
+	s.power("OB")
+	s.must(s.UPS.SetFSD())
+	s.keep("the node waits for the API server", s.hostCalls(0))
+	s.must(s.NUT.Restart())
+	s.power("OL")
+	s.await("the service is logged in again", s.loggedIn)
+	s.keep("it still waits", s.hostCalls(0))
+
+	s.must(s.Link.Pass())
+	s.orderlyShutdown()
+}
+
+func TestSelfTestsAndFlickersChangeNothing(t *testing.T) {
+	const onBattery = 6 * time.Second
+	s := newScenario(t)
+	s.database("db", 1)
+	s.watch("prepare: {onBattery: " + onBattery.String() + ", chargeBelow: 50}")
+
+	for _, step := range []struct {
+		status string
+		lasts  time.Duration
+	}{
+		{"OB DISCHRG CAL", onBattery + time.Second},
+		{"OL CAL LB", time.Second},
+		{"OL OFF", quiet},
+		{"OL DISCHRG", time.Second},
+		{"OL CHRG LB RB", quiet},
+		{"OB", 0},
+		{"OL", quiet},
+		{"OB DISCHRG", 0},
+		{"OL CHRG", quiet},
+	} {
+		s.power(step.status)
+		if step.lasts > 0 {
+			rig.Consistently(t, step.lasts, step.status+" changes nothing", s.untouched)
+		}
+	}
+	s.must(s.UPS.Set(map[string]string{"battery.charge": "3", "battery.runtime": "5"}))
+	s.keep("low numbers on mains change nothing", s.untouched)
+	s.must(s.UPS.Set(map[string]string{"battery.charge": "100", "battery.runtime": "1800"}))
+
+	s.hold()
+	s.power("OB LB")
+	s.orderlyShutdown()
+}
+
+func TestFlickersOfMainsDoNotResetTheTimeOnBattery(t *testing.T) {
+	s := newScenario(t)
+	s.database("db", 1)
+	s.watch("{prepare: {onBattery: 8s}, restore: {onMains: 1m}}")
+
+	// Each status lasts about a second, which is the driver's cycle.
+	s.await("the database is hibernated", func() error {
+		s.power("OB")
+		s.power("OL")
+		return s.hibernation("db", operator.Hibernated)()
+	})
+}
+
+func TestRefusedLoginWarnsAndWatches(t *testing.T) {
+	s := newScenario(t)
+	s.database("db", 1)
+	s.configure(s.DatabaseHook(), fmt.Sprintf("ups: [{address: %q, username: %s, password: not-the-one}]", s.UPS.Address(), rig.NUTUser))
+	s.must(s.Service.Start())
+	s.await("the service warns", s.logged("warn", "login"))
+
+	s.power("OB LB")
+	s.orderlyShutdown()
+	if s.logged("not-the-one")() == nil {
+		t.Error("the password is in the log")
+	}
+}
+
+func TestIPv6AndAnAwkwardPassword(t *testing.T) {
+	listener, err := net.Listen("tcp", "[::1]:0")
+	if err != nil {
+		t.Skipf("this machine has no IPv6 loopback: %v", err)
+	}
+	rig.Check(t, listener.Close())
+	s := newScenarioWith(t, rig.NUTOptions{Host: "::1", Users: []string{"[odd]", `password = "a \"b\" \\ \#c"`, "upsmon secondary"}})
+	s.watch(fmt.Sprintf(`ups: [{address: %q, username: odd, password: 'a "b" \ #c'}]`, s.UPS.Address()))
+
+	s.power("OB LB")
+	s.orderlyShutdown()
+}
+
+func TestTwoUPSesHaltOnlyTogether(t *testing.T) {
+	s := newScenarioWith(t, rig.NUTOptions{Names: []string{"left", "right"}})
+	s.database("db", 1)
+	right := s.NUT.UPS(1)
+	s.watch(fmt.Sprintf("ups: [{address: %q, username: %s, password: %s}, {address: %q}]",
+		s.UPS.Address(), rig.NUTUser, rig.NUTPassword, right.Address()))
+
+	s.power("OB LB")
+	s.keep("one supply is enough", s.untouched)
+	s.must(right.SetStatus("OB LB"))
+	s.orderlyShutdown()
+}
