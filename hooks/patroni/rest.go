@@ -1,0 +1,149 @@
+package patroni
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/lastcall-project/lastcall/hooks/internal/call"
+	"github.com/lastcall-project/lastcall/hooks/internal/target"
+	"github.com/lastcall-project/lastcall/pkg/hook"
+)
+
+const (
+	readTimeout = 5 * time.Second
+	// Patroni holds the request for up to twice its loop_wait.
+	switchoverTimeout = 30 * time.Second
+	// defaultMaxLag is Patroni's default for maximum_lag_on_failover.
+	defaultMaxLag = 1 << 20
+)
+
+// view is what Patroni says of a cluster.
+type view struct {
+	Members []member
+	Pause   bool
+	config  struct {
+		SynchronousMode setting `json:"synchronous_mode"`
+		MaxLag          setting `json:"maximum_lag_on_failover"`
+	}
+}
+
+type member struct {
+	Name, Role, State string
+	Timeline          int64
+	Lag               setting
+	Tags              struct {
+		NoFailover setting `json:"nofailover"`
+		Priority   setting `json:"failover_priority"`
+	}
+}
+
+// setting is a value that Patroni gives as a boolean, a number or a string.
+type setting string
+
+func (s *setting) UnmarshalJSON(data []byte) error {
+	if text := string(data); text != "null" {
+		*s = setting(strings.ToLower(strings.Trim(text, `"`)))
+	}
+	return nil
+}
+
+func (s setting) on() bool {
+	return !slices.Contains([]setting{"", "false", "off", "no", "0"}, s)
+}
+
+func (s setting) number(otherwise int64) int64 {
+	number, err := strconv.ParseInt(string(s), 10, 64)
+	if err != nil {
+		return otherwise
+	}
+	return number
+}
+
+func (m member) leads() bool   { return m.Role == "leader" || m.Role == "standby_leader" }
+func (m member) running() bool { return m.State == "running" || m.State == "streaming" }
+
+// up also counts a standby cluster's leader that is fed from an archive.
+func (m member) up() bool { return m.running() || m.leads() && m.State == "in archive recovery" }
+
+func (v view) leader() (member, bool) {
+	if i := slices.IndexFunc(v.Members, member.leads); i >= 0 {
+		return v.Members[i], true
+	}
+	return member{}, false
+}
+
+// look asks one running member about the cluster. The members take turns, so
+// one that hangs does not hide the others.
+func (h *clusters) look(c cluster, turn int) []hook.Action {
+	running := target.Where(c.pods, func(pod hook.Object) bool { return pod.Text("status", "phase") == "Running" })
+	if len(running) == 0 {
+		return nil
+	}
+	get := func(path string) hook.Action {
+		return h.proxy(running[turn%len(running)], path, hook.Request{Method: http.MethodGet, Timeout: readTimeout})
+	}
+	return []hook.Action{get("/cluster"), get("/config")}
+}
+
+func (h *clusters) proxy(pod hook.Object, path string, request hook.Request) hook.Action {
+	return hook.Proxy{Request: request, To: pod.Ref(), TLS: h.TLS, Port: h.Port, Path: path}
+}
+
+// seen reads the results of look.
+func seen(results []hook.Result) (view, error) {
+	var v view
+	for i, into := range []any{&v, &v.config} {
+		switch {
+		case i >= len(results):
+			return v, errors.New("asking Patroni was interrupted")
+		case results[i].Err != nil:
+			return v, fmt.Errorf("no answer from Patroni: %w", results[i].Err)
+		case results[i].Code != http.StatusOK:
+			return v, fmt.Errorf("asking Patroni gave status %d%s", results[i].Code, call.Excerpt(results[i]))
+		case json.Unmarshal([]byte(results[i].Output), into) != nil:
+			return v, errors.New("the answer is not Patroni's; check the hook's port and pods")
+		}
+	}
+	return v, nil
+}
+
+// switchover is sent to the candidate, which is known to be up. It never uses
+// /failover, which skips the check of synchronous mode and can lose commits.
+func (h *clusters) switchover(leader string, candidate hook.Object) (hook.Action, error) {
+	name := candidate.Ref().Name
+	if len(h.Patronictl) > 0 {
+		return hook.Exec{
+			Pod: candidate.Ref(), Container: call.Container(candidate, h.Container), Timeout: switchoverTimeout,
+			Command: slices.Concat(h.Patronictl, []string{"switchover", "--leader", leader, "--candidate", name, "--force"}),
+		}, nil
+	}
+	body, err := json.Marshal(map[string]string{"leader": leader, "candidate": name})
+	return h.proxy(candidate, "/switchover", hook.Request{
+		Method: http.MethodPost, Header: map[string]string{"Content-Type": "application/json"},
+		Body: string(body), Timeout: switchoverTimeout,
+	}), err
+}
+
+// outcome words the answer to a switchover, for the case that the leader turns
+// out not to have moved: even a 200 or an exit code of 0 proves nothing.
+func outcome(results []hook.Result) (words string, forbidden bool) {
+	if len(results) == 0 {
+		return "the request was interrupted", false
+	}
+	result := results[0]
+	if result.Err != nil {
+		return result.Err.Error(), false
+	}
+	// patronictl prints the members before it prints the answer.
+	if _, answer, found := strings.Cut(result.Output, "Switchover "); found && result.Code == 0 {
+		result.Output, result.ErrorOutput = "Switchover "+answer, ""
+	}
+	return fmt.Sprintf("Patroni answered %d%s", result.Code, call.Excerpt(result)),
+		result.Code == http.StatusUnauthorized || result.Code == http.StatusForbidden
+}

@@ -1,0 +1,23 @@
+# Holds the halt until Longhorn's volumes are detached, and the restore until its nodes are ready.
+#
+# Longhorn has no pause. Stop its users with a scale hook by storageClasses.
+apiVersion: v1alpha1
+kind: Hook
+name: ready
+at: restore
+wave: 35
+timeout: 10m
+wait:
+  targets: {apiVersion: longhorn.io/v1beta2, kind: Node}
+  until: object.status.conditions.exists(c, c.type == "Ready" && c.status == "True")
+---
+apiVersion: v1alpha1
+kind: Hook
+name: detached
+at: halt
+wave: 40
+timeout: 30s
+wait:
+  targets: {apiVersion: longhorn.io/v1beta2, kind: Volume}
+  until: object.status.state == "detached"
+  atLeast: 0

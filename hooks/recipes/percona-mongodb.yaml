@@ -1,0 +1,13 @@
+# Pauses Percona MongoDB clusters. The operator puts this off while a backup runs.
+apiVersion: v1alpha1
+kind: Hook
+name: clusters
+wave: 30
+timeout: 5m
+patch:
+  targets: {apiVersion: psmdb.percona.com/v1, kind: PerconaServerMongoDB}
+  set: {spec: {pause: true}}
+  # "paused" only says that no pod is Ready, so the pods are awaited too.
+  until: object.status.state == "paused"
+  pods: app.kubernetes.io/name=percona-server-mongodb,app.kubernetes.io/instance={name},!job-name
+  healthy: object.status.state == "ready"

@@ -1,0 +1,13 @@
+# Pauses Percona XtraDB clusters.
+apiVersion: v1alpha1
+kind: Hook
+name: clusters
+wave: 30
+timeout: 5m
+patch:
+  targets: {apiVersion: pxc.percona.com/v1, kind: PerconaXtraDBCluster}
+  set: {spec: {pause: true}}
+  # "paused" only says that no pod is Ready, so the pods are awaited too.
+  until: object.status.state == "paused"
+  pods: app.kubernetes.io/name=percona-xtradb-cluster,app.kubernetes.io/instance={name},!job-name
+  healthy: object.status.state == "ready"

@@ -1,0 +1,10 @@
+# Stops the Prometheus operator's servers. Alertmanager runs on, to deliver the last alerts.
+apiVersion: v1alpha1
+kind: Hook
+name: servers
+wave: 20
+timeout: 2m
+scale:
+  # Not through the scale subresource, which counts shards.
+  targets: {apiVersion: monitoring.coreos.com/v1, kind: Prometheus, resource: prometheuses}
+  pods: app.kubernetes.io/name=prometheus,operator.prometheus.io/name={name}
