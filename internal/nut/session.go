@@ -1,16 +1,15 @@
 package nut
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"net"
-	"os"
 	"strings"
 	"time"
 
 	"github.com/lastcall-project/lastcall/internal/config"
+	"github.com/lastcall-project/lastcall/internal/textfile"
 )
 
 const (
@@ -152,11 +151,11 @@ func (s *session) identify() error {
 	}
 	password := string(s.cfg.Password)
 	if s.cfg.PasswordFile != "" {
-		data, err := os.ReadFile(s.cfg.PasswordFile)
+		text, err := textfile.Read(s.cfg.PasswordFile)
 		if err != nil {
 			return fmt.Errorf("reading passwordFile: %w", err)
 		}
-		password = string(bytes.TrimPrefix(data, byteOrderMark))
+		password = text
 	}
 	password = strings.TrimRight(password, "\r\n")
 	if strings.ContainsAny(s.cfg.Username+password, "\r\n\x00") {

@@ -2,7 +2,6 @@ package nut
 
 import (
 	"bufio"
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/tls"
@@ -16,9 +15,8 @@ import (
 	"time"
 
 	"github.com/lastcall-project/lastcall/internal/config"
+	"github.com/lastcall-project/lastcall/internal/textfile"
 )
-
-var byteOrderMark = []byte("\ufeff")
 
 // lineTransport speaks over any connection. go.nut cannot do TLS.
 type lineTransport struct {
@@ -54,12 +52,12 @@ func (t *lineTransport) exchange(command string) (string, error) {
 func startTLS(ctx context.Context, conn net.Conn, settings config.TLS, host string) (*lineTransport, error) {
 	tlsConfig := &tls.Config{ServerName: cmp.Or(settings.ServerName, host), MinVersion: tls.VersionTLS12}
 	if settings.CAFile != "" {
-		pem, err := os.ReadFile(settings.CAFile)
+		pem, err := textfile.Read(settings.CAFile)
 		if err != nil {
 			return nil, fmt.Errorf("reading tls.caFile: %w", err)
 		}
 		tlsConfig.RootCAs = x509.NewCertPool()
-		if !tlsConfig.RootCAs.AppendCertsFromPEM(bytes.TrimPrefix(pem, byteOrderMark)) {
+		if !tlsConfig.RootCAs.AppendCertsFromPEM([]byte(pem)) {
 			return nil, fmt.Errorf("tls.caFile %s holds no PEM certificate", settings.CAFile)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
+	"path/filepath"
 	"strings"
 
 	"github.com/lastcall-project/lastcall/internal/action"
@@ -13,7 +14,11 @@ import (
 	"github.com/lastcall-project/lastcall/pkg/hook"
 )
 
-const maxQuotedOutput = 400
+const (
+	maxQuotedOutput = 400
+	// searchPath is the program's PATH, whatever the service's own is.
+	searchPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+)
 
 var errNoCommand = errors.New("host.command is empty; give a program and its arguments")
 
@@ -35,6 +40,7 @@ func (d *Driver) Stop(ctx context.Context, what host.Action, cause string) error
 		return errNoCommand
 	}
 	result := action.Run(ctx, hook.Command{Argv: d.argv, Env: map[string]string{
+		"PATH":            searchPath,
 		"LASTCALL_ACTION": string(what),
 		"LASTCALL_CAUSE":  cause,
 		"LASTCALL_NODE":   d.node,
@@ -54,7 +60,17 @@ func (d *Driver) Probe(context.Context, host.Action) error {
 	if len(d.argv) == 0 {
 		return errNoCommand
 	}
-	if _, err := exec.LookPath(d.argv[0]); err != nil {
+	program := d.argv[0]
+	if !strings.Contains(program, "/") {
+		for _, folder := range filepath.SplitList(searchPath) {
+			if _, err := exec.LookPath(filepath.Join(folder, program)); err == nil {
+				return nil
+			}
+		}
+		return fmt.Errorf("host.command: no program %q in %s; give its full path", program, searchPath)
+	}
+	// It runs in the root folder.
+	if _, err := exec.LookPath(filepath.Join("/", program)); err != nil {
 		return fmt.Errorf("host.command cannot be run: %w; give the full path of an executable file", err)
 	}
 	return nil

@@ -1,0 +1,250 @@
+package nut
+
+import (
+	"context"
+	"errors"
+	"net"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/lastcall-project/lastcall/internal/config"
+	"github.com/lastcall-project/lastcall/internal/power"
+)
+
+const getStatus = "GET VAR ups ups.status"
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func flood(conn net.Conn) {
+	for chunk := make([]byte, 1024); ; {
+		if _, err := conn.Write(chunk); err != nil {
+			return
+		}
+	}
+}
+
+var faultyReplies = map[string]struct {
+	answer func(net.Conn)
+	want   string
+}{
+	"silent":          {func(net.Conn) {}, "no reply within"},
+	"no line end":     {say(`VAR ups ups.status "OB LB"`), "no reply within"},
+	"cut in mid-line": {func(c net.Conn) { say(`VAR ups ups.status "O`)(c); hangUp(c) }, "closed the connection"},
+	"open quote":      {say("VAR ups ups.status \"OB\n"), "unexpected reply"},
+	"another service": {say("SSH-2.0-OpenSSH\r\n"), "is a NUT server's"},
+	"another UPS":     {say("VAR other ups.status \"FSD\"\n"), "unexpected reply"},
+	"escape codes":    {say("VAR ups ups.status \"\x1b[2J\"\n"), `\x1b`},
+	"empty line":      {say("\n"), "unexpected reply"},
+	"empty status":    {say("VAR ups ups.status \"\"\n"), "is empty"},
+	"driver loading":  {say("VAR ups ups.status \"WAIT\"\n"), "still waiting"},
+	"bare ERR":        {say("ERR\n"), ""},
+	"stale":           {say("ERR DATA-STALE\n"), "check its cable"},
+	"stale, CRLF":     {say("ERR DATA-STALE\r\n"), "upsd answered"},
+	"not allowed":     {say("ERR ACCESS-DENIED\n"), "allow this host"},
+	"long line":       {say(strings.Repeat("x", 2*maxReply) + "\n"), "longer than"},
+	"endless line":    {flood, "longer than"},
+}
+
+func TestFaultyReplyIsNoReadingAndTheWatchRecovers(t *testing.T) {
+	t.Parallel()
+	for name, test := range faultyReplies {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			var spent atomic.Bool
+			cfg := startMock(t, func(conn net.Conn, command string) bool {
+				return !spent.Swap(true) && on(getStatus, test.answer)(conn, command)
+			})
+			var updates []Update
+			runUntil(t, quickWatcher(cfg), func(update Update) bool {
+				updates = append(updates, update)
+				return len(updates) == 2
+			})
+			wantError(t, updates[0].Err, test.want)
+			if updates[0].Reading != (power.Reading{}) || updates[1] != (Update{Reading: power.Reading{Status: "OL", Runtime: "600"}}) {
+				t.Errorf("got %+v", updates)
+			}
+		})
+	}
+}
+
+func TestTheTransportForTLSMeetsTheSameFaults(t *testing.T) {
+	t.Parallel()
+	for name, test := range faultyReplies {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s, err := dial(t.Context(), startMock(t, on(getStatus, test.answer)))
+			if err != nil {
+				t.Fatal(err)
+			}
+			defer s.close()
+			s.transport = newLineTransport(s.conn)
+			_, err = s.status()
+			wantError(t, err, test.want)
+		})
+	}
+}
+
+func TestLateReplyIsNeverTakenForTheNext(t *testing.T) {
+	t.Parallel()
+	var spent atomic.Bool
+	cfg := startMock(t, func(conn net.Conn, _ string) bool {
+		if spent.Swap(true) {
+			return false
+		}
+		time.Sleep(replyTimeout + time.Second)
+		say("VAR ups ups.status \"OB LB\"\n")(conn)
+		return true
+	})
+	runUntil(t, quickWatcher(cfg), func(update Update) bool {
+		if update.Reading.Status == "OB LB" {
+			t.Error("the late reply was used")
+		}
+		return update.Err == nil
+	})
+}
+
+func TestImitationsOfUPSD(t *testing.T) {
+	t.Parallel()
+	cfg := startMock(t,
+		on(getStatus, say("VAR ups ups.status OB DISCHRG\r\n")),
+		on("GET VAR ups battery.charge", hangUp),
+		on("LOGIN", hangUp))
+	cfg.Username = "monuser"
+	w := quickWatcher(cfg)
+	w.pace.login = time.Hour
+	runUntil(t, w, func(update Update) bool {
+		return update.Reading == power.Reading{Status: "OB DISCHRG", Runtime: "600"} && update.LoginErr != nil
+	})
+}
+
+func TestNumbersAreReadAgainWhenTheStatusChanges(t *testing.T) {
+	t.Parallel()
+	var onBattery atomic.Bool
+	var chargeReads atomic.Int32
+	w := quickWatcher(startMock(t, func(conn net.Conn, command string) bool {
+		if command == "GET VAR ups battery.charge" {
+			chargeReads.Add(1)
+		}
+		return onBattery.Load() && on(getStatus, say("VAR ups ups.status \"OB\"\n"))(conn, command)
+	}))
+	w.pace.numbers = time.Hour
+	polls := 0
+	runUntil(t, w, func(Update) bool {
+		polls++
+		onBattery.Store(polls >= 5)
+		return polls == 10
+	})
+	if got := chargeReads.Load(); got != 2 {
+		t.Errorf("the charge was read %d times, want once for each status", got)
+	}
+}
+
+func TestRefusedLoginIsRetriedWithTheFileAsItIsThen(t *testing.T) {
+	t.Parallel()
+	var right atomic.Bool
+	cfg := startMock(t, func(conn net.Conn, command string) bool {
+		if strings.HasPrefix(command, "PASSWORD") {
+			right.Store(command == "PASSWORD right")
+		}
+		return !right.Load() && on("LOGIN", say("ERR ACCESS-DENIED\n"))(conn, command)
+	})
+	cfg.Username, cfg.PasswordFile = "monuser", filepath.Join(t.TempDir(), "password")
+	steps := []struct{ want, write string }{
+		{"reading passwordFile", "two\nlines"},
+		{"one line", "wrong"},
+		{"check the password", "\ufeffright\r\n"},
+	}
+	w := quickWatcher(cfg)
+	runUntil(t, w, func(update Update) bool {
+		if update.Err != nil {
+			t.Errorf("the watch stumbled: %v", update.Err)
+		}
+		if len(steps) > 0 && update.LoginErr != nil && strings.Contains(update.LoginErr.Error(), steps[0].want) {
+			if err := os.WriteFile(cfg.PasswordFile, []byte(steps[0].write), 0o600); err != nil {
+				t.Error(err)
+			}
+			steps = steps[1:]
+		}
+		return len(steps) == 0 && update.LoginErr == nil && w.loggedIn.Load()
+	})
+}
+
+func TestEchoedPasswordIsNotPrinted(t *testing.T) {
+	t.Parallel()
+	cfg := startMock(t, on("PASSWORD", say("what is hunter2?\n")))
+	cfg.Username, cfg.Password = "monuser", "hunter2"
+	if err := Read(t.Context(), cfg).LoginErr; err == nil || strings.Contains(err.Error(), "hunter2") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestStalledHandshakeEnds(t *testing.T) {
+	t.Parallel()
+	cfg := startMock(t, on("STARTTLS", say("OK STARTTLS\n")), on("", func(net.Conn) {}))
+	cfg.TLS = &config.TLS{}
+	wantError(t, Read(t.Context(), cfg).Err, "TLS handshake")
+}
+
+func TestCancelCutsAPendingCall(t *testing.T) {
+	t.Parallel()
+	ctx, cancel := context.WithCancel(t.Context())
+	cfg := startMock(t, on(getStatus, func(net.Conn) { cancel() }))
+	s, err := dial(ctx, cfg)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer s.close()
+	if _, err := s.status(); err == nil || errors.Is(err, errSilent) {
+		t.Errorf("the call ended with %v, not by the cancel", err)
+	}
+}
+
+func TestEveryRefusalSurvivesGoNut(t *testing.T) {
+	t.Parallel()
+	s, err := dial(t.Context(), startMock(t, func(conn net.Conn, command string) bool {
+		say("ERR " + command + "\n")(conn)
+		return true
+	}))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer s.close()
+	for _, code := range refusalsByProse {
+		if _, err := s.exchange(string(code)); !errors.Is(err, code) {
+			t.Errorf("%s came back as %v", string(code), err)
+		}
+	}
+}
+
+func TestAThousandReconnectsLeakNothing(t *testing.T) {
+	openFiles := func() int {
+		entries, err := os.ReadDir("/proc/self/fd")
+		if err != nil {
+			t.Skip("no /proc")
+		}
+		return len(entries)
+	}
+	defer debug.SetGCPercent(debug.SetGCPercent(-1)) // A finalizer would close what we forgot.
+	before := openFiles()
+	t.Run("reconnect", func(t *testing.T) {
+		w := quickWatcher(startMock(t, on(getStatus, func(c net.Conn) { say("nonsense\n")(c); hangUp(c) })))
+		w.pace = pace{}
+		failures := 0
+		runUntil(t, w, func(update Update) bool {
+			if update.Err != nil {
+				failures++
+			}
+			return failures == 1000
+		})
+	})
+	if after := openFiles(); after > before+2 { // The runtime's poller may have opened its two.
+		t.Errorf("%d open files before, %d after", before, after)
+	}
+}
