@@ -49,34 +49,50 @@ func Load(path string, catalog Catalog) (*Config, error) {
 
 // Parse is Load for text that is not on disk. Messages call it name.
 func Parse(name string, data []byte, catalog Catalog) (*Config, error) {
-	return assemble(name, parseDocuments(textfile.Clean(data), position{name, 1}), catalog)
+	return assemble(name, parseFile(name, textfile.Clean(data)), catalog)
 }
 
-func readPath(path string) ([]document, error) {
+// Files lists the files that Load reads.
+func Files(path string) ([]string, error) {
 	info, err := os.Stat(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%w: %s does not exist; write one with \"lastcall init\", or name yours with --config", ErrAbsent, path)
 	}
 	if err != nil || !info.IsDir() {
-		return readFile(path), nil
+		return []string{path}, nil //nolint:nilerr // reading the file reports it
 	}
 	entries, err := os.ReadDir(path)
 	if err != nil {
 		return nil, fileError(path, err)
 	}
-	entries = slices.DeleteFunc(entries, func(e fs.DirEntry) bool { return !isYAMLName(e.Name()) })
-	if len(entries) > maxFiles {
-		return nil, &Error{File: path, Problem: fmt.Sprintf("the folder has more than %d YAML files", maxFiles), Remedy: "give lastcall a folder of its own"}
-	}
-	var documents []document
+	var files []string
 	for _, e := range entries {
 		file := filepath.Join(path, e.Name())
-		if info, err := os.Stat(file); err == nil && !info.Mode().IsRegular() {
-			continue // opening a pipe would block
+		if !isYAMLName(e.Name()) {
+			continue
 		}
-		documents = append(documents, slices.DeleteFunc(readFile(file), document.isKubeconfig)...)
+		// Opening a pipe would block.
+		if info, err := os.Stat(file); err != nil || info.Mode().IsRegular() {
+			files = append(files, file)
+		}
 	}
-	return documents, nil
+	if len(files) > maxFiles {
+		return nil, &Error{File: path, Problem: fmt.Sprintf("the folder has more than %d YAML files", maxFiles), Remedy: "give lastcall a folder of its own"}
+	}
+	return files, nil
+}
+
+func readPath(path string) ([]document, error) {
+	files, err := Files(path)
+	var documents []document
+	for _, file := range files {
+		read := readFile(file)
+		if file != path {
+			read = slices.DeleteFunc(read, document.isKubeconfig)
+		}
+		documents = append(documents, read...)
+	}
+	return documents, err
 }
 
 // isYAMLName leaves out hidden files, which are editors' locks and macOS's metadata.
@@ -90,12 +106,19 @@ func (d document) isKubeconfig() bool {
 	return d.kind == "config" && (d.root.get("clusters") != nil || d.root.get("contexts") != nil)
 }
 
+// HasDocuments says whether a Config or Hook document stands directly in text.
+func HasDocuments(text string) bool {
+	return slices.ContainsFunc(parseDocuments(text, position{}), func(d document) bool {
+		return d.kind == "hook" || d.kind == "config" && d.root != nil && checkHeader(d) == nil
+	})
+}
+
 func readFile(path string) []document {
 	text, err := textfile.Read(path)
 	if err != nil {
 		return []document{{err: fileError(path, err)}}
 	}
-	return parseDocuments(text, position{path, 1})
+	return parseFile(path, text)
 }
 
 func fileError(path string, err error) *Error {
@@ -123,7 +146,8 @@ func assemble(path string, documents []document, catalog Catalog) (*Config, erro
 		}
 		switch {
 		case d.kind == "config" && d.err != nil:
-			return nil, d.err
+			// Beside a sound Config document, this is a damaged kubeconfig or the like.
+			strangers = slices.Insert(strangers, 0, error(d.err))
 		case d.kind == "config" && main != nil:
 			return nil, d.root.failAt("kind", fmt.Sprintf("there is already a Config document in %s, line %d", main.file, main.line), "keep one")
 		case d.kind == "config":

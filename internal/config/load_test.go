@@ -252,3 +252,38 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestDamagedKubeconfigInTheFolderDisablesNothing(t *testing.T) {
+	cfg, err := Load(folder(t, map[string]string{"a-kubeconfig.yaml": "apiVersion: v1\nkind: Config\nusers: [{", "config.yaml": configStart}), catalog)
+	if err != nil || len(cfg.Broken) != 1 {
+		t.Errorf("got %+v, %v", cfg, err)
+	}
+}
+
+func TestInsideMachineConfiguration(t *testing.T) {
+	indented := func(text string) string {
+		return "      " + strings.ReplaceAll(strings.TrimSpace(text), "\n", "\n      ") + "\n"
+	}
+	machine := "version: v1alpha1\nmachine: {}\n---\napiVersion: v1alpha1\nkind: ExtensionServiceConfig\nname: lastcall\nconfigFiles:\n" +
+		"  - mountPath: /etc/lastcall/config.yaml\n    content: |\n" + indented(configStart+"node: a\n"+hookStart+"name: a\ncnpg: {selectr: x}\n") +
+		"  - {mountPath: /etc/lastcall/password, content: text}\n"
+	printed := "node: 10.0.0.1\nmetadata: {type: MachineConfigs.config.talos.dev}\nspec: |\n" + indented(machine)
+	for text, line := range map[string]string{machine: "line 17", printed: "line 20"} {
+		cfg, err := Parse("c.yaml", []byte(text), catalog)
+		if err != nil || cfg.Node != "a" || len(cfg.Broken) != 1 || !strings.Contains(cfg.Broken[0].Error(), line) {
+			t.Errorf("got %+v, %v; want a broken hook on %s", cfg, err, line)
+		}
+	}
+}
+
+func TestFormatReadsBackTheSame(t *testing.T) {
+	want := mustParse(t, sample(t))
+	want.Hooks = nil
+	want.Notify.Command = []string{"sh", "-c", `echo "$1" # a: b, [c]`, "", "null"}
+	for _, password := range []Secret{"0123", "no", "~", "*a", "a: b #c", `"\'`, " pä ", "a:"} {
+		want.UPS[0].Password = password
+		if got := mustParse(t, Format(*want)); !reflect.DeepEqual(got, want) {
+			t.Errorf("got %+v from\n%s", got, Format(*want))
+		}
+	}
+}
