@@ -105,6 +105,7 @@ func (c *Cluster) Start() (err error) {
 	}
 	c.controllers, err = startProgram(c.dir, "kube-controller-manager",
 		"--kubeconfig="+c.AdminKubeconfig(), "--controllers="+strings.Join(c.options.Controllers, ","),
+		"--service-account-private-key-file="+c.path("server.key"), "--root-ca-file="+c.path("server.crt"),
 		"--leader-elect=false", "--secure-port=0", "--kube-api-qps=200", "--kube-api-burst=400")
 	return err
 }
