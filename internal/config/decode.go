@@ -114,6 +114,10 @@ func (n *node) describe() string {
 }
 
 func decodeList(n *node, v reflect.Value, path string, enum []string) *Error {
+	// "namespaces:" with its items commented out must not come to mean all of them.
+	if n.isNull() && isScalar(v.Type().Elem()) {
+		return n.fail(path, "has no items", "list some, or remove the key")
+	}
 	if n.isNull() {
 		return nil
 	}

@@ -149,8 +149,12 @@ func syntaxError(lines []string, at position, err error) *Error {
 	switch {
 	case strings.Contains(indent, "\t"):
 		return at.fail("", "the line is indented with a tab", "indent with spaces")
+	case strings.HasPrefix(line, "```"):
+		return at.fail("", "the line is a Markdown code fence", "delete it, and the one at the end")
 	case strings.Contains(line, "\u00a0"):
 		return at.fail("", "the line has a no-break space, as web pages do", "type its spaces again")
+	case index > 0 && strings.Contains(lines[index-1], ":\u00a0"):
+		return position{at.file, at.line - 1}.fail("", "the line has a no-break space, as web pages do", "type its spaces again")
 	case strings.Contains(problem, "anchor"): // its name may be a password
 		return at.fail("", "a value that starts with * is an alias, and this document has no such anchor", "put the value in quotes")
 	case strings.Contains(problem, "max depth"):

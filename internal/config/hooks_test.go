@@ -24,6 +24,8 @@ func TestBrokenHookDisablesOnlyItself(t *testing.T) {
 		{"name: a\npatch: {set: {a: 010}}\n", `patch.set.a: a number with a leading zero`},
 		{"name: a\npatch: {set: {a: .inf}}\n", `patch.set.a: JSON cannot hold`},
 		{"name: a\ntimeout: 0\ncnpg: {}\n", `line 10: hook "a": timeout: the hook would have no time`},
+		{"name: a\ncnpg:\n  namespaces:\n  # - shop\n", `line 11: hook "a": cnpg.namespaces: has no items`},
+		{"name: a\ncnpg:\n  selector:\n", `line 11: hook "a": cnpg.selector: has no value`},
 		{"cnpg: {}\n", `name: missing`},
 		{"name: my hook\ncnpg: {}\n", `line 9: name: "my hook" cannot be part of an annotation's name`},
 		{"name: " + strings.Repeat("a", 64) + "\ncnpg: {}\n", `cannot be part of an annotation's name`},

@@ -171,10 +171,12 @@ func TestWrongConfig(t *testing.T) {
 
 func TestWrongStart(t *testing.T) {
 	for text, want := range map[string]string{
-		"apiVersion: v1alpha1\nkind: Confg\n":          `line 2: kind: "Confg" is not a kind of document; did you mean "Config"?`,
-		"apiVersion: v2\nkind: Config\n":               `line 1: apiVersion: "v2" is not a version`,
-		"apiversion: v1alpha1\nkind: Config\n":         `line 1: unknown key "apiversion"; did you mean "apiVersion"?`,
-		"node: a\n":                                    `line 1: kind: missing`,
+		"apiVersion: v1alpha1\nkind: Confg\n":       `line 2: kind: "Confg" is not a kind of document; did you mean "Config"?`,
+		"apiVersion: v2\nkind: Config\n":            `line 1: apiVersion: "v2" is not a version`,
+		"apiversion: v1alpha1\nkind: Config\n":      `line 1: unknown key "apiversion"; did you mean "apiVersion"?`,
+		"```yaml\n" + configStart + "```\n":         `line 1: the line is a Markdown code fence`,
+		"apiVersion:\u00a0v1alpha1\nkind: Config\n": `line 1: the line has a no-break space`,
+		"node: a\n": `line 1: kind: missing`,
 		"  apiVersion: v1alpha1\n  kind: Config\nx: y": `line 3: not valid YAML`,
 		"MONITOR ups@nas 1 u hunter2 secondary\n":      `line 1: this is not a document of keys and values`,
 		"apiVersion: v1\nkind: Config\nclusters: []\n": `this is a kubeconfig`,

@@ -20,7 +20,6 @@ const maxDuration = 365 * 24 * time.Hour
 var (
 	durationType = reflect.TypeFor[time.Duration]()
 	percentType  = reflect.TypeFor[power.Percent]()
-	secretType   = reflect.TypeFor[Secret]()
 
 	bareNumber  = regexp.MustCompile(`^[0-9]+(\.[0-9]+)?$`)
 	leadingZero = regexp.MustCompile(`^[-+]?0[0-9]`)
@@ -49,8 +48,6 @@ func decodeScalar(n *node, v reflect.Value, path string, enum []string) *Error {
 	switch {
 	case n.kind != yaml.ScalarNode:
 		return n.fail(path, "expected a single value, found "+n.describe(), "check the indentation, and quote text that starts with a bracket or has a colon in it")
-	case n.isNull() && v.Kind() == reflect.String && v.Type() != secretType:
-		return nil
 	case n.isNull():
 		return n.fail(path, "has no value", `give one or remove the key; text that starts with # or &, or is "null", needs quotes`)
 	case v.Kind() == reflect.String && len(enum) == 0:

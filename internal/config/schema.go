@@ -89,7 +89,7 @@ func schemaOf(v reflect.Value, enum []string) *schema {
 		}
 		return schemaOf(v.Elem(), enum)
 	case reflect.Slice:
-		return &schema{Type: []string{"array", "null"}, Items: schemaOf(withDefaults(t.Elem()), enum)}
+		return &schema{Type: []string{"array"}, Items: schemaOf(withDefaults(t.Elem()), enum)}
 	case reflect.Map:
 		return &schema{Type: []string{"object", "null"}, Additional: schemaOf(withDefaults(t.Elem()), enum)}
 	}
