@@ -36,7 +36,9 @@ spec:
   nodeAffinity:
     required:
       nodeSelectorTerms:
-      - matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [%s]}]
+      - matchExpressions:
+        - {key: kubernetes.io/hostname, operator: In, values: [%s]}
+        - {key: lastcall.test/lost-%[1]s, operator: DoesNotExist}
 `
 
 func (l *Lab) makeVolumes(t testing.TB) {
@@ -56,13 +58,27 @@ func (l *Lab) makeVolumes(t testing.TB) {
 // data. It needs the API; the folder can be read while the node is off.
 func (l *Lab) VolumeDir(t testing.TB, namespace, claim string) string {
 	t.Helper()
+	n, name := l.volumeOf(t, namespace, claim)
+	return n.HostPath(path.Join(volumesDir, name))
+}
+
+// LoseVolume puts a claim's volume out of reach, as if its node had gone. A
+// pod that runs on it carries on; the next one stays Pending.
+func (l *Lab) LoseVolume(t testing.TB, namespace, claim string) {
+	t.Helper()
+	n, name := l.volumeOf(t, namespace, claim)
+	check(t, l.Client.Patch(t.Context(), "/api/v1/nodes/"+n.Name, `{"metadata": {"labels": {"lastcall.test/lost-`+name+`": ""}}}`))
+}
+
+func (l *Lab) volumeOf(t testing.TB, namespace, claim string) (*Node, string) {
+	t.Helper()
 	var object corev1.PersistentVolumeClaim
 	check(t, l.Client.Get(t.Context(), "/api/v1/namespaces/"+namespace+"/persistentvolumeclaims/"+claim, &object))
 	for _, n := range l.Nodes {
 		if strings.HasPrefix(object.Spec.VolumeName, n.Name+"-") {
-			return n.HostPath(path.Join(volumesDir, object.Spec.VolumeName))
+			return n, object.Spec.VolumeName
 		}
 	}
 	t.Fatalf("claim %s/%s is not bound to a volume of the lab", namespace, claim)
-	return ""
+	return nil, ""
 }
