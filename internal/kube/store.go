@@ -172,7 +172,7 @@ func (s *store) remove(key topic) {
 
 func (s *store) wake(t topic) {
 	for reader := range s.waiters[t] {
-		reader.wake()
+		reader.Wake()
 	}
 	delete(s.waiters, t)
 }

@@ -94,7 +94,8 @@ func (v *View) Reader(needs []hook.Need) *Reader {
 	return &Reader{view: v, needs: needs, changed: make(chan struct{}, 1)}
 }
 
-func (r *Reader) wake() {
+// Wake ends the current or the next Wait.
+func (r *Reader) Wake() {
 	select {
 	case r.changed <- struct{}{}:
 	default:
@@ -115,7 +116,18 @@ func (r *Reader) Wait(ctx context.Context, limit time.Duration) error {
 
 // Get implements hook.Reader.
 func (r *Reader) Get(ctx context.Context, ref hook.Ref) (hook.Object, error) {
-	s, err := r.storeFor(ctx, source{kind: ref.Type, namespace: ref.Namespace})
+	return r.get(ctx, source{kind: ref.Type, namespace: ref.Namespace}, ref)
+}
+
+// PodOn is Get among the pods of PodsOn.
+func (r *Reader) PodOn(ctx context.Context, node string, ref hook.Ref) (hook.Object, error) {
+	return r.get(ctx, podsOn(node), ref)
+}
+
+func podsOn(node string) source { return source{kind: Pod, fields: "spec.nodeName=" + node} }
+
+func (r *Reader) get(ctx context.Context, from source, ref hook.Ref) (hook.Object, error) {
+	s, err := r.storeFor(ctx, from)
 	if err != nil {
 		return nil, err
 	}
@@ -153,7 +165,7 @@ func (r *Reader) List(ctx context.Context, q hook.Query) ([]hook.Object, error) 
 
 // PodsOn lists the pods of one node, without reading the others.
 func (r *Reader) PodsOn(ctx context.Context, node string) ([]hook.Object, error) {
-	s, err := r.storeFor(ctx, source{kind: Pod, fields: "spec.nodeName=" + node})
+	s, err := r.storeFor(ctx, podsOn(node))
 	if err != nil {
 		return nil, err
 	}

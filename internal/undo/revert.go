@@ -75,18 +75,11 @@ func putBack(object hook.Object, fields []Field, patch map[string]any) {
 	}
 }
 
-// hollow says that a map holds nothing but empty maps and values that no manager
-// but us owns, which are the defaults that the server filled in for us.
+// hollow says that a map holds nothing but empty maps, or nothing that another
+// manager owns: what is left is then the defaults that the server filled in for us.
 func hollow(tree map[string]any, object hook.Object, path []string) bool {
-	for _, below := range Paths(tree) {
-		if value := valueAt(tree, below); string(value) == "{}" {
-			continue
-		}
-		if !Owned(object) || owner(object, slices.Concat(path, below)) != "" {
-			return false
-		}
-	}
-	return true
+	filled := slices.ContainsFunc(Paths(tree), func(below []string) bool { return string(valueAt(tree, below)) != "{}" })
+	return !filled || Owned(object) && owner(object, path) == ""
 }
 
 func adds(patch map[string]any) bool {

@@ -1,0 +1,33 @@
+// Package access says what a configuration needs of the cluster.
+package access
+
+import (
+	"github.com/lastcall-project/lastcall/internal/config"
+	"github.com/lastcall-project/lastcall/internal/drain"
+	"github.com/lastcall-project/lastcall/internal/engine"
+	"github.com/lastcall-project/lastcall/internal/essential"
+	"github.com/lastcall-project/lastcall/internal/kube"
+	"github.com/lastcall-project/lastcall/pkg/hook"
+)
+
+// Needs lists all that the service may ask of the API server. Entries overlap.
+func Needs(cfg *config.Config) []hook.Need {
+	needs := engine.Cordon().Hook.Needs()
+	needs = append(needs, hook.Need{
+		Type: kube.Lease, Verbs: []string{"list", "watch", "get", "create", "patch"}, Namespaces: []string{cfg.Kubernetes.Namespace},
+	})
+	if cfg.Drain.Enabled {
+		needs = append(needs, drain.Needs()...)
+	}
+	if cfg.Restore.ClearDeadPods {
+		needs = append(needs, drain.ClearNeeds()...)
+	}
+	if len(cfg.Hooks) > 0 {
+		needs = append(needs, essential.Needs()...)
+	}
+	for _, h := range cfg.Hooks {
+		own := h.Hook.Needs()
+		needs = append(append(needs, own...), engine.CopyNeeds(own)...)
+	}
+	return needs
+}

@@ -1,0 +1,205 @@
+// Package drain takes the pods off a node that is about to stop.
+package drain
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/lastcall-project/lastcall/internal/essential"
+	"github.com/lastcall-project/lastcall/internal/kube"
+	"github.com/lastcall-project/lastcall/pkg/hook"
+)
+
+const (
+	retryEvery = 500 * time.Millisecond
+	// groupWait is the longest that one group of pods keeps the next waiting.
+	groupWait = 30 * time.Second
+)
+
+// Needs is what a drain may do.
+func Needs() []hook.Need {
+	return append(essential.Needs(),
+		kube.Reads(kube.Node),
+		kube.Reads(kube.Pod, "delete"),
+		hook.Need{Type: kube.Pod, Subresource: "eviction", Verbs: []string{"create"}},
+		kube.Reads(kube.VolumeAttachment),
+		kube.Reads(kube.VolumeClaim),
+	)
+}
+
+// Drain is one drain of one node.
+type Drain struct {
+	View      *kube.View
+	Essential essential.Judge
+	Log       *zap.Logger
+	Node      string
+	Scope     hook.Scope
+	// Force deletes, with their own grace, the pods that a disruption budget refuses.
+	Force bool
+	// Within is the time that the drain has.
+	Within time.Duration
+}
+
+// Run returns once the pods are gone and their volumes detached. If ctx ends
+// first, the error names what is left.
+func (d Drain) Run(ctx context.Context) (drained int, err error) {
+	r := d.View.Reader(Needs())
+	node, err := r.Get(ctx, hook.Ref{Type: kube.Node, Name: d.Node})
+	if err != nil {
+		return 0, err
+	}
+	if !node.Bool("spec", "unschedulable") {
+		return 0, errors.New("the node is not cordoned, so evicted pods would come straight back")
+	}
+	users, servers, err := d.sortPods(ctx, r)
+	if err != nil {
+		return 0, err
+	}
+	groups := inOrder(users)
+	if err := d.removeGroups(ctx, groups); err != nil {
+		return 0, err
+	}
+	if err := d.awaitDetached(ctx, r); err != nil || d.Scope != hook.ScopeNode {
+		return len(users), err
+	}
+	// The rest of the cluster stays up, so what was spared for its users' sake moves too.
+	return len(users) + len(servers), d.removeGroups(ctx, inOrder(servers))
+}
+
+// sortPods splits the pods that a drain may touch into ordinary and essential ones.
+func (d Drain) sortPods(ctx context.Context, r *kube.Reader) (users, servers []hook.Object, err error) {
+	pods, err := r.PodsOn(ctx, d.Node)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, pod := range pods {
+		if pod.Finished() || leftToKubelet(pod) {
+			continue
+		}
+		why, err := d.Essential.Why(ctx, r, pod)
+		switch {
+		case err != nil:
+			return nil, nil, fmt.Errorf("cannot tell which pods to spare: %w", err)
+		case why == "":
+			users = append(users, pod)
+		default:
+			d.Log.Debug("sparing a pod", zap.Stringer("pod", pod.Ref()), zap.String("why", why))
+			servers = append(servers, pod)
+		}
+	}
+	return users, servers, nil
+}
+
+// leftToKubelet says that nothing would bring the pod back, or would at once.
+func leftToKubelet(pod hook.Object) bool {
+	owner := pod.Controller().Type.Kind
+	return owner == "" || owner == "DaemonSet" || owner == kube.Node.Kind
+}
+
+// inOrder groups pods by rising priority, and within one priority puts those
+// with volumes last, since they tend to serve those without.
+func inOrder(pods []hook.Object) [][]hook.Object {
+	type rank struct{ priority, volumes int64 }
+	groups := map[rank][]hook.Object{}
+	for _, pod := range pods {
+		key := rank{pod.Int("spec", "priority"), int64(min(len(claimsOf(pod)), 1))}
+		groups[key] = append(groups[key], pod)
+	}
+	var ordered [][]hook.Object
+	for _, key := range slices.SortedFunc(maps.Keys(groups), func(a, b rank) int {
+		return cmp.Or(cmp.Compare(a.priority, b.priority), cmp.Compare(a.volumes, b.volumes))
+	}) {
+		ordered = append(ordered, groups[key])
+	}
+	return ordered
+}
+
+// removeGroups starts each group when the one before is gone or has had its
+// share of the time, so that one slow pod cannot keep the rest running.
+func (d Drain) removeGroups(ctx context.Context, groups [][]hook.Object) error {
+	all, failed := errgroup.WithContext(ctx)
+	for _, group := range groups {
+		gone := make(chan struct{})
+		all.Go(func() error {
+			defer close(gone)
+			return d.removeAll(failed, group)
+		})
+		select {
+		case <-gone:
+		case <-time.After(min(groupWait, d.Within/time.Duration(2*len(groups)))):
+		}
+	}
+	return all.Wait()
+}
+
+func (d Drain) removeAll(ctx context.Context, pods []hook.Object) error {
+	left := make([]string, len(pods))
+	var all errgroup.Group
+	for i, pod := range pods {
+		all.Go(func() error {
+			err := d.remove(ctx, pod.Ref())
+			if err != nil {
+				left[i] = pod.Ref().String() + ": " + err.Error()
+			}
+			return err
+		})
+	}
+	if all.Wait() == nil {
+		return nil
+	}
+	return errors.New(strings.Join(slices.DeleteFunc(left, func(s string) bool { return s == "" }), "; "))
+}
+
+// remove waits for the pod's UID to be gone, since its name may come back.
+func (d Drain) remove(ctx context.Context, ref hook.Ref) error {
+	r := d.View.Reader(Needs())
+	began := time.Now()
+	var asked time.Time
+	var obstacle error
+	for {
+		pod, err := r.PodOn(ctx, d.Node, ref)
+		switch {
+		case err != nil:
+			obstacle = err
+		case pod == nil:
+			return nil
+		case pod.Terminating():
+			// Asking again could only shorten its grace period.
+			obstacle = errors.New("it is still stopping")
+		case time.Since(asked) >= retryEvery:
+			asked = time.Now()
+			if err := d.evict(ctx, ref, time.Since(began)); kube.Hopeless(err) {
+				return err
+			} else if ctx.Err() == nil {
+				obstacle = err
+			}
+		}
+		if r.Wait(ctx, retryEvery) != nil {
+			return cmp.Or(obstacle, errors.New("it is still running"))
+		}
+	}
+}
+
+func (d Drain) evict(ctx context.Context, ref hook.Ref, tried time.Duration) error {
+	err := d.View.Evict(ctx, ref)
+	// Two budgets on one pod are refused as an internal error.
+	if !apierrors.IsTooManyRequests(err) && !apierrors.IsInternalError(err) {
+		return err
+	}
+	// While other nodes stay up, a budget may open once a replacement is ready.
+	if !d.Force || d.Scope == hook.ScopeNode && tried < min(groupWait, d.Within/3) {
+		return fmt.Errorf("its disruption budget refuses the eviction; make room for it, or pass --force: %w", err)
+	}
+	d.Log.Info("deleting a pod that its disruption budget refuses to evict", zap.Stringer("pod", ref))
+	return d.View.Delete(ctx, ref)
+}

@@ -1,0 +1,123 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"go.uber.org/zap"
+
+	"github.com/lastcall-project/lastcall/internal/journal"
+	"github.com/lastcall-project/lastcall/internal/kube"
+	"github.com/lastcall-project/lastcall/internal/undo"
+	"github.com/lastcall-project/lastcall/pkg/hook"
+)
+
+// standing returns the record to go by: the object's own, or the journal's
+// mirror if a replace or a rollback has erased it but left our values.
+func (u *undoer) standing(w *worker) *undo.Record {
+	if w.record != nil {
+		return w.record
+	}
+	mirror, object := u.known[journal.Key(w.target.Ref)].Record, w.target.Object
+	if mirror != nil && undo.Owned(object) && mirror.Holds(object) && !slices.Contains(undo.Hooks(object), u.hook.Name) {
+		return mirror
+	}
+	return nil
+}
+
+// holders returns those who still want the target to stay stopped.
+func (u *undoer) holders(w *worker) []undo.Holder {
+	var all []undo.Holder
+	if record := u.standing(w); record != nil {
+		all = slices.Clone(record.Holders)
+	} else if owedTo := u.known[journal.Key(w.target.Ref)].OwedTo; owedTo != "" {
+		all = []undo.Holder{{ID: owedTo, Nodes: []string{u.Run.Node}}}
+	}
+	return slices.DeleteFunc(all, func(h undo.Holder) bool { return !u.Holds(h) })
+}
+
+// due says that the target has something to undo, and that nobody holds it.
+func (u *undoer) due(w *worker) bool {
+	_, known := u.known[journal.Key(w.target.Ref)]
+	return (known || w.record != nil) && len(u.holders(w)) == 0
+}
+
+// undo puts one target back, for as long as that takes.
+func (u *undoer) undo(ctx context.Context, w *worker) (undone, held bool) {
+	owed := u.known[journal.Key(w.target.Ref)].OwedTo != ""
+	asked := false
+	err := u.insist(ctx, w.log, w.reader, func() error {
+		gone, err := w.look(ctx)
+		if err != nil || gone {
+			return err
+		}
+		if holders := u.holders(w); len(holders) > 0 {
+			held = true
+			return u.leave(ctx, w, holders)
+		}
+		held, undone = false, undone || u.due(w)
+		if !asked && (owed || u.standing(w) != nil) {
+			if err := u.askHook(ctx, w, owed); err != nil {
+				return err
+			}
+			asked = true
+		}
+		return u.putBack(ctx, w)
+	}, func(err error) bool { return errors.Is(err, kube.ErrUndeclared) })
+	if err != nil && ctx.Err() == nil {
+		w.log.Error("this target cannot be undone under today's configuration; put it back by hand", zap.Error(err))
+	}
+	return undone && err == nil, held
+}
+
+func (u *undoer) askHook(ctx context.Context, w *worker, owed bool) error {
+	if u.hook.Hook == nil {
+		if owed {
+			w.log.Error("the hook has left the configuration, and its undo action with it; run that by hand")
+		}
+		return nil
+	}
+	err := w.pursue(ctx, func() hook.Goal { return hook.Undo })
+	if final := new(refusal); errors.As(err, &final) {
+		w.log.Error("the hook's undo failed; finish it by hand", zap.Error(err))
+		return nil
+	}
+	return err
+}
+
+// leave keeps a change for the holders that remain, and takes the others off it.
+func (u *undoer) leave(ctx context.Context, w *worker, holders []undo.Holder) error {
+	if !u.OnlyIfFound {
+		w.say("left as it is: still held by " + holders[0].ID)
+	}
+	if w.record == nil || len(holders) == len(w.record.Holders) {
+		return nil
+	}
+	record := *w.record
+	record.Holders = holders
+	_, err := u.patch(ctx, w.target.Object, undo.Rewrite(u.hook.Name, record))
+	return err
+}
+
+func (u *undoer) putBack(ctx context.Context, w *worker) (err error) {
+	object := w.target.Object
+	if record := u.standing(w); record != nil {
+		patch, kept := undo.Revert(object, u.hook.Name, *record)
+		if object, err = u.patch(ctx, object, patch); err != nil {
+			return err
+		}
+		if w.say("put back"); len(kept) > 0 {
+			w.log.Warn("somebody has changed a field meanwhile, and their value is kept", zap.String("fields", strings.Join(kept, ", ")))
+		}
+	}
+	if patch := undo.Release(object); patch != nil {
+		_, err = u.patch(ctx, object, patch)
+	}
+	return err
+}
+
+func (u *undoer) patch(ctx context.Context, object hook.Object, body map[string]any) (hook.Object, error) {
+	return u.session.patch(ctx, kube.Patch{Ref: object.Ref(), ResourceVersion: kube.Version(object), Body: body})
+}

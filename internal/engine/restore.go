@@ -1,0 +1,154 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/lastcall-project/lastcall/internal/config"
+	"github.com/lastcall-project/lastcall/internal/journal"
+	"github.com/lastcall-project/lastcall/internal/undo"
+	"github.com/lastcall-project/lastcall/pkg/hook"
+)
+
+// Restoration says what to put back.
+type Restoration struct {
+	// Hooks are those of the configuration. The journal adds any that have left it.
+	Hooks []config.Hook
+	Run   hook.Run
+	// Holds says whether a holder still wants its changes to stay.
+	Holds func(undo.Holder) bool
+	// HealthWait is the longest that one wave keeps the next waiting.
+	HealthWait time.Duration
+	// OnlyIfFound does nothing, "at: restore" hooks included, unless there is
+	// something to undo.
+	OnlyIfFound bool
+	// Report is told of each hook as it is done with. It may be called concurrently.
+	Report func(Restored)
+}
+
+// Restored is how one hook's part of a restore went.
+type Restored struct {
+	Hook    string
+	Targets int
+	Took    time.Duration
+	// Failure says what did not turn healthy, or why an "at: restore" hook failed.
+	Failure string
+}
+
+// Uncordon lifts this node's own cordon, for as long as that takes.
+func (s *Session) Uncordon(ctx context.Context, r Restoration) error {
+	s.newUndoer(Cordon(), r).run(ctx, ctx, nil)
+	return ctx.Err()
+}
+
+// Restore reverses the waves. It returns early only if ctx ends.
+func (s *Session) Restore(ctx context.Context, r Restoration) error {
+	hooks := s.withRemoved(r.Hooks)
+	if r.OnlyIfFound && !slices.ContainsFunc(hooks, func(h config.Hook) bool { return s.newUndoer(h, r).hasWork(ctx) }) {
+		hooks = slices.DeleteFunc(hooks, func(h config.Hook) bool { return h.At == hook.AtRestore })
+	}
+	var undoing sync.WaitGroup
+	for _, wave := range RestoreOrder(hooks) {
+		if wave[0].At == hook.AtRestore {
+			s.runAtRestore(ctx, wave, r)
+		} else {
+			s.undoWave(ctx, wave, r, &undoing)
+		}
+	}
+	undoing.Wait()
+	return ctx.Err()
+}
+
+// RestoreOrder groups hooks as a restore meets them: the highest wave first, and
+// "at: restore" hooks ahead of the undo of their own wave. What was stopped at
+// the halt was stopped last, so it comes back before anything that was prepared.
+func RestoreOrder(hooks []config.Hook) [][]config.Hook {
+	lastPrepared := 0
+	for _, h := range hooks {
+		if h.At == hook.AtPrepare {
+			lastPrepared = max(lastPrepared, h.Wave)
+		}
+	}
+	rank := func(h config.Hook) []int {
+		switch h.At {
+		case hook.AtRestore:
+			return []int{h.Wave, 2}
+		case hook.AtHalt:
+			return []int{max(h.Wave, lastPrepared), 1, h.Wave}
+		}
+		return []int{h.Wave, 0}
+	}
+	var waves [][]config.Hook
+	for _, h := range slices.SortedStableFunc(slices.Values(hooks), func(a, b config.Hook) int { return slices.Compare(rank(b), rank(a)) }) {
+		if len(waves) == 0 || !slices.Equal(rank(waves[len(waves)-1][0]), rank(h)) {
+			waves = append(waves, nil)
+		}
+		waves[len(waves)-1] = append(waves[len(waves)-1], h)
+	}
+	return waves
+}
+
+// withRemoved adds, with a nil Hook, those that only the journal remembers.
+func (s *Session) withRemoved(hooks []config.Hook) []config.Hook {
+	hooks = slices.Clone(hooks)
+	s.Journal.View(func(j *journal.Journal) {
+		for _, name := range slices.Sorted(maps.Keys(j.Claims)) {
+			known := slices.ContainsFunc(hooks, func(h config.Hook) bool { return h.Name == name && h.At != hook.AtRestore })
+			if claim := j.Claims[name]; !known && name != cordonName {
+				hooks = append(hooks, config.Hook{Name: name, Wave: claim.Wave, At: cmp.Or(claim.At, hook.AtPrepare)})
+			}
+		}
+	})
+	return hooks
+}
+
+func (s *Session) runAtRestore(ctx context.Context, wave []config.Hook, r Restoration) {
+	var running sync.WaitGroup
+	for _, h := range wave {
+		running.Go(func() {
+			began := time.Now()
+			limited, cancel := context.WithTimeout(ctx, h.Timeout)
+			defer cancel()
+			outcome := s.Stop(limited, Pass{Hook: h, Run: func() hook.Run { return r.Run }})
+			if ctx.Err() == nil && InScope(h, r.Run.Scope) {
+				r.Report(Restored{Hook: h.Name, Targets: outcome.Targets, Took: time.Since(began), Failure: outcome.Failure})
+			}
+		})
+	}
+	running.Wait()
+}
+
+// undoWave returns when the wave is healthy or has had its time. What is not
+// undone by then goes on in the background, so that one dead webhook cannot keep
+// all the lower waves down.
+func (s *Session) undoWave(ctx context.Context, wave []config.Hook, r Restoration, undoing *sync.WaitGroup) {
+	patient, stopWaiting := context.WithCancel(ctx)
+	defer stopWaiting()
+	var scanned, ended sync.WaitGroup
+	for _, h := range wave {
+		scanned.Add(1)
+		ended.Add(1)
+		undoing.Go(func() {
+			defer ended.Done()
+			s.newUndoer(h, r).run(ctx, patient, scanned.Done)
+		})
+	}
+	// The wave's time does not run while the API server is away.
+	scanned.Wait()
+	timer := time.AfterFunc(r.HealthWait, func() {
+		s.Log.Warn("going on with the next wave although this one is not back", zap.Int("wave", wave[0].Wave))
+		stopWaiting()
+	})
+	defer timer.Stop()
+	go func() {
+		ended.Wait()
+		stopWaiting()
+	}()
+	<-patient.Done()
+}

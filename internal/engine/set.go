@@ -1,0 +1,200 @@
+package engine
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/lastcall-project/lastcall/internal/journal"
+	"github.com/lastcall-project/lastcall/internal/kube"
+	"github.com/lastcall-project/lastcall/internal/undo"
+	"github.com/lastcall-project/lastcall/pkg/hook"
+)
+
+// mostRedone is how often a reverted change is made again before and after the
+// halt trigger. Fighting GitOps for longer only restarts the workload each time.
+const mostRedone = 3
+
+// trial is what the server made of a Set in a dry run. The record must hold
+// values as they are stored, and it is written in the same patch as they are.
+type trial struct {
+	done   chan struct{}
+	stored hook.Object
+}
+
+// set makes the target hold the fields, and says whether it had to write them.
+func (w *worker) set(ctx context.Context, set map[string]any) (bool, error) {
+	wish, err := json.Marshal(set)
+	if err != nil {
+		return false, fmt.Errorf("%w: %w", errBug, err)
+	}
+	if err := w.maySet(set); err != nil {
+		return false, err
+	}
+	object, run := w.target.Object, w.pass.Run()
+	change := undo.Change{Hook: w.pass.Hook.Name, Cause: run.Cause, Wave: w.pass.Hook.Wave, Holder: w.pass.Holder, Set: set}
+	write, err := change.Plan(object, w.record)
+	if err == nil && write != nil && write.Changes {
+		if change.Stored, err = w.try(ctx, string(wish), set); err != nil {
+			return false, err
+		}
+		write, err = change.Plan(object, w.record)
+	}
+	if err != nil {
+		return false, &refusal{err.Error()}
+	}
+	if write == nil {
+		if w.record != nil && w.written != string(wish) {
+			w.written = string(wish)
+			w.mirror(*w.record)
+		}
+		return false, nil
+	}
+
+	reverted := write.Changes && (write.Reverted != nil || w.written == string(wish))
+	if run.Halting && !w.halting {
+		w.halting, w.redone = true, 0
+	}
+	if reverted && w.redone >= mostRedone {
+		return false, &refusal{fmt.Sprintf("%s; freeze it in an earlier wave", w.blame(write))}
+	}
+	if err := w.write(ctx, write); err != nil {
+		return false, err
+	}
+	if w.written = string(wish); reverted {
+		w.redone++
+		w.log.Warn("the change was made again: "+w.blame(write), zap.Int("times", w.redone))
+	}
+	return true, nil
+}
+
+func (w *worker) blame(write *undo.Write) string {
+	path := write.Reverted
+	if path == nil && len(write.Record.Fields) > 0 {
+		path = write.Record.Fields[0].Path
+	}
+	return fmt.Sprintf("%s reverts %s", undo.ChangedBy(w.target.Object, path), strings.Join(path, "."))
+}
+
+func (w *worker) maySet(set map[string]any) error {
+	if w.pass.Hook.At == hook.AtRestore {
+		return &refusal{"a hook that runs at restore cannot set fields, since nothing would put them back"}
+	}
+	settable := w.settable()
+	for _, path := range undo.Paths(set) {
+		if !undo.Settable(settable, path) {
+			return fmt.Errorf("%w: setting %s", kube.ErrUndeclared, strings.Join(path, "."))
+		}
+	}
+	return kube.Permit(w.needs, w.target.Ref, "", "patch")
+}
+
+// try returns an object on which the server has tried the Set. One target's
+// trial serves all, but none depends on a trial that fails or hangs.
+func (w *worker) try(ctx context.Context, wish string, set map[string]any) (hook.Object, error) {
+	s, ref := w.session, w.target.Ref
+	key := ref.Type.APIVersion + " " + ref.Type.Kind + " " + wish
+	mine := &trial{done: make(chan struct{})}
+	defer close(mine.done)
+	s.mu.Lock()
+	shared := s.trials[key]
+	if shared == nil {
+		s.trials[key] = mine
+	}
+	s.mu.Unlock()
+	if shared != nil {
+		select {
+		case <-shared.done:
+			if shared.stored != nil {
+				return shared.stored, nil
+			}
+		case <-time.After(askEvery):
+		}
+	}
+	var err error
+	if mine.stored, err = s.patch(ctx, kube.Patch{Ref: ref, Body: set, DryRun: true}); err == nil {
+		s.mu.Lock()
+		s.trials[key] = mine
+		s.mu.Unlock()
+	}
+	return mine.stored, err
+}
+
+func (w *worker) write(ctx context.Context, write *undo.Write) error {
+	w.claimFirst()
+	object := w.target.Object
+	stored, err := w.session.patch(ctx, kube.Patch{Ref: w.target.Ref, ResourceVersion: kube.Version(object), Body: write.Patch})
+	if err != nil {
+		return err
+	}
+	record := write.Record
+	if correction := write.Correct(w.pass.Hook.Name, stored); correction != nil {
+		record = correction.Record
+		// No precondition: only the record is written, and it must not stay wrong.
+		_, err = w.session.patch(ctx, kube.Patch{Ref: w.target.Ref, Body: correction.Patch})
+	}
+	w.mirror(record)
+	return err
+}
+
+// claimFirst journals where the hook may leave records, before it leaves any.
+func (w *worker) claimFirst() {
+	w.claimed.Do(func() {
+		w.session.Journal.Update(func(j *journal.Journal) { w.claimIn(j) })
+		w.session.Journal.Sync()
+	})
+}
+
+func (w *worker) claimIn(j *journal.Journal) *journal.Claim {
+	h := w.pass.Hook
+	claim := j.Claims[h.Name]
+	if claim == nil {
+		claim = &journal.Claim{}
+		j.Claims[h.Name] = claim
+	}
+	claim.Wave, claim.At = h.Wave, h.At
+	claim.Places = mergePlaces(claim.Places, placesOf(w.needs))
+	return claim
+}
+
+func (w *worker) mirror(record undo.Record) {
+	w.session.Journal.Update(func(j *journal.Journal) { w.claimIn(j).Target(w.target.Ref).Record = &record })
+}
+
+func (w *worker) owe() {
+	if w.pass.Hook.At == hook.AtRestore || w.pass.Holder.ID == "" || !w.session.firstTime("owed "+w.pass.Hook.Name+journal.Key(w.target.Ref)) {
+		return
+	}
+	w.session.Journal.Update(func(j *journal.Journal) {
+		if target := w.claimIn(j).Target(w.target.Ref); target.OwedTo == "" {
+			target.OwedTo = w.pass.Holder.ID
+		}
+	})
+	w.session.Journal.Sync()
+}
+
+func placesOf(needs []hook.Need) []journal.Place {
+	var places []journal.Place
+	for _, need := range needs {
+		if len(need.Fields) > 0 {
+			places = append(places, journal.Place{APIVersion: need.Type.APIVersion, Kind: need.Type.Kind, Namespaces: need.Namespaces, Fields: need.Fields})
+		}
+	}
+	return places
+}
+
+func mergePlaces(places, more []journal.Place) []journal.Place {
+	for _, place := range more {
+		if !slices.ContainsFunc(places, func(p journal.Place) bool {
+			return p.Type() == place.Type() && slices.Equal(p.Namespaces, place.Namespaces) && slices.EqualFunc(p.Fields, place.Fields, slices.Equal)
+		}) {
+			places = append(places, place)
+		}
+	}
+	return places
+}

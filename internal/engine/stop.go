@@ -1,0 +1,131 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"go.uber.org/zap"
+
+	"github.com/lastcall-project/lastcall/internal/config"
+	"github.com/lastcall-project/lastcall/internal/undo"
+	"github.com/lastcall-project/lastcall/pkg/hook"
+)
+
+// Pass is one go at a hook's targets.
+type Pass struct {
+	Hook config.Hook
+	// Run is asked before each step, since a halt can begin in mid-pass.
+	Run    func() hook.Run
+	Holder undo.Holder
+	// FallBack is closed when the time is nearly up. It may be nil.
+	FallBack <-chan struct{}
+	// Quiet logs only what the pass changes.
+	Quiet bool
+}
+
+// Outcome is how a pass ended.
+type Outcome struct {
+	Targets  int
+	FellBack bool
+	// Failure names each target that was not seen to stop, with the last cause.
+	Failure string
+}
+
+// InScope says whether a hook takes part in a run of that scope.
+func InScope(h config.Hook, scope hook.Scope) bool {
+	return h.Scope == hook.ScopeBoth || h.Scope == scope
+}
+
+// Stop drives each target until it is seen to be stopped, fails, or ctx ends.
+func (s *Session) Stop(ctx context.Context, p Pass) Outcome {
+	if !InScope(p.Hook, p.Run().Scope) {
+		return Outcome{}
+	}
+	targets, err := s.targets(ctx, p)
+	if err != nil {
+		return Outcome{Failure: "finding its targets: " + err.Error()}
+	}
+	needs := p.Hook.Hook.Needs()
+	failures, fellBack := make([]string, len(targets)), make([]bool, len(targets))
+	workers := make([]*worker, len(targets))
+	var running sync.WaitGroup
+	for i, target := range targets {
+		w := s.newWorker(p, needs, target.Ref, i)
+		workers[i] = w
+		running.Go(func() {
+			if err := w.stop(ctx); err != nil {
+				failures[i] = target.Ref.String() + ": " + err.Error()
+			}
+			fellBack[i] = w.fellBack
+		})
+	}
+	ended := make(chan struct{})
+	go func() {
+		running.Wait()
+		close(ended)
+	}()
+	select {
+	case <-ended:
+	case <-p.FallBack:
+		for _, w := range workers {
+			w.reader.Wake()
+		}
+		<-ended
+	}
+	return Outcome{Targets: len(targets), FellBack: slices.Contains(fellBack, true), Failure: summarise(failures)}
+}
+
+func (s *Session) targets(ctx context.Context, p Pass) ([]hook.Target, error) {
+	r := s.memory(p.Hook.Name, p.Hook.Hook.Needs()).reader
+	var wait patience
+	for {
+		targets, err := contain(func() ([]hook.Target, error) { return p.Hook.Hook.Targets(ctx, r, p.Run()) })
+		switch {
+		case err == nil:
+			return distinct(targets), nil
+		case errors.Is(err, hook.ErrNoSuchType):
+			if s.firstTime("no type " + p.Hook.Name) {
+				s.Log.Warn("the hook has nothing to do", zap.String("hook", p.Hook.Name), zap.Error(err))
+			}
+			return nil, nil
+		case wait.exhausted(err) || r.Wait(ctx, retryEvery) != nil:
+			return nil, err
+		}
+	}
+}
+
+// distinct keeps two workers off one target.
+func distinct(targets []hook.Target) []hook.Target {
+	seen := map[hook.Ref]bool{}
+	return slices.DeleteFunc(slices.Clone(targets), func(t hook.Target) bool {
+		repeated := seen[t.Ref]
+		seen[t.Ref] = true
+		return repeated
+	})
+}
+
+// Preview is the first step that a hook would take on one target.
+type Preview struct {
+	Ref  hook.Ref
+	Step hook.Step
+	Err  error
+}
+
+// Preview asks a hook what it would do, and does none of it.
+func (s *Session) Preview(ctx context.Context, h config.Hook, run hook.Run) ([]Preview, error) {
+	needs := h.Hook.Needs()
+	targets, err := contain(func() ([]hook.Target, error) { return h.Hook.Targets(ctx, s.newReader(needs), run) })
+	if err != nil {
+		return nil, err
+	}
+	pass := Pass{Hook: h, Run: func() hook.Run { return run }, Quiet: true}
+	var previews []Preview
+	for i, target := range distinct(targets) {
+		w := s.newWorker(pass, needs, target.Ref, i)
+		step, err := w.ask(ctx, hook.Stop)
+		previews = append(previews, Preview{Ref: target.Ref, Step: step, Err: err})
+	}
+	return previews, nil
+}

@@ -1,0 +1,194 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/lastcall-project/lastcall/internal/config"
+	"github.com/lastcall-project/lastcall/internal/journal"
+	"github.com/lastcall-project/lastcall/internal/kube"
+	"github.com/lastcall-project/lastcall/internal/undo"
+	"github.com/lastcall-project/lastcall/pkg/hook"
+)
+
+const (
+	// missingTypeFor is how long a kind that we know we changed may be missing,
+	// as it is while an API server starts, before it counts as uninstalled.
+	missingTypeFor = time.Minute
+	// slowestRetry bounds the back-off of a restore that cannot get on.
+	slowestRetry = 5 * time.Second
+	remindEvery  = time.Minute
+)
+
+// undoer takes back all that one hook did.
+type undoer struct {
+	Restoration
+	session *Session
+	hook    config.Hook
+	places  []journal.Place
+	needs   []hook.Need
+	claimed bool
+	// known is what the journal holds of the hook's targets.
+	known map[string]journal.Target
+	log   *zap.Logger
+}
+
+func (s *Session) newUndoer(h config.Hook, r Restoration) *undoer {
+	u := &undoer{Restoration: r, session: s, hook: h, known: map[string]journal.Target{}, log: s.Log.With(zap.String("hook", h.Name))}
+	if h.Hook != nil && h.At != hook.AtRestore {
+		u.needs = h.Hook.Needs()
+		u.places = placesOf(u.needs)
+	}
+	s.Journal.View(func(j *journal.Journal) {
+		if claim := j.Claims[h.Name]; claim != nil && h.At != hook.AtRestore {
+			u.claimed, u.places = true, mergePlaces(u.places, claim.Places)
+			for key, target := range claim.Targets {
+				u.known[key] = *target
+			}
+		}
+	})
+	u.needs = slices.Clone(u.needs)
+	for _, place := range u.places {
+		need := kube.Reads(place.Type(), "patch")
+		need.Namespaces, need.Fields = place.Namespaces, place.Fields
+		u.needs = append(u.needs, need)
+	}
+	u.needs = append(u.needs, CopyNeeds(u.needs)...)
+	return u
+}
+
+// insist retries until try succeeds, giveUp says so, or ctx ends.
+func (u *undoer) insist(ctx context.Context, log *zap.Logger, r reader, try func() error, giveUp func(error) bool) error {
+	began := time.Now()
+	var reminded time.Time
+	for {
+		err := try()
+		if err == nil || ctx.Err() != nil || giveUp != nil && giveUp(err) {
+			return err
+		}
+		if !apierrors.IsConflict(err) && time.Since(reminded) >= remindEvery {
+			reminded = time.Now()
+			log.Warn("cannot restore yet; retrying", zap.Error(err))
+		}
+		// Quick while a cluster boots, slow once something is plainly stuck.
+		if r.Wait(ctx, min(max(retryEvery, time.Since(began)/100), slowestRetry)) != nil {
+			return err
+		}
+	}
+}
+
+// scan finds all that bears a mark of the hook, and all that the journal names.
+func (u *undoer) scan(ctx context.Context) ([]hook.Ref, error) {
+	found := map[string]hook.Ref{}
+	for key, target := range u.known {
+		found[key] = target.Ref()
+	}
+	r := u.session.newReader(u.needs)
+	began := time.Now()
+	var wait patience
+	giveUp := func(err error) bool {
+		if errors.Is(err, hook.ErrNoSuchType) {
+			return !u.claimed || time.Since(began) >= missingTypeFor
+		}
+		return !u.claimed && wait.exhausted(err)
+	}
+	for _, place := range u.places {
+		err := u.insist(ctx, u.log, r, func() error {
+			objects, err := r.List(ctx, hook.Query{Type: place.Type()})
+			for _, object := range objects {
+				ref := object.Ref()
+				marked := slices.Contains(undo.Hooks(object), u.hook.Name) || undo.Release(object) != nil
+				if marked && (u.hook.Name != cordonName || ref.Name == u.Run.Node) {
+					found[journal.Key(ref)] = ref
+				}
+			}
+			return err
+		}, giveUp)
+		switch {
+		case ctx.Err() != nil:
+			return nil, ctx.Err()
+		case errors.Is(err, hook.ErrNoSuchType):
+			maps.DeleteFunc(found, func(_ string, ref hook.Ref) bool { return ref.Type == place.Type() })
+		case err != nil:
+			u.log.Error("cannot look for undo records; the journal knows of none", zap.Error(err))
+		}
+	}
+	refs := make([]hook.Ref, 0, len(found))
+	for _, key := range slices.Sorted(maps.Keys(found)) {
+		refs = append(refs, found[key])
+	}
+	return refs, nil
+}
+
+// hasWork says whether some change of the hook is no longer held by anybody.
+func (u *undoer) hasWork(ctx context.Context) bool {
+	refs, _ := u.scan(ctx)
+	return slices.ContainsFunc(refs, func(ref hook.Ref) bool {
+		w := u.newWorker(ref, 0)
+		gone, err := w.look(ctx)
+		return err == nil && !gone && u.due(w)
+	})
+}
+
+func (u *undoer) newWorker(ref hook.Ref, index int) *worker {
+	return u.session.newWorker(Pass{Hook: u.hook, Run: func() hook.Run { return u.Run }}, u.needs, ref, index)
+}
+
+// run undoes every target under ctx, and waits for its health under patient.
+func (u *undoer) run(ctx, patient context.Context, scanned func()) {
+	refs, err := u.scan(ctx)
+	if scanned != nil {
+		scanned()
+	}
+	if err != nil {
+		return
+	}
+	began := time.Now()
+	failures, undone, held := make([]string, len(refs)), make([]bool, len(refs)), make([]bool, len(refs))
+	var running sync.WaitGroup
+	for i, ref := range refs {
+		running.Go(func() {
+			w := u.newWorker(ref, i)
+			if undone[i], held[i] = u.undo(ctx, w); undone[i] && u.hook.Hook != nil {
+				w.began = time.Now()
+				if err := w.pursue(patient, func() hook.Goal { return hook.Healthy }); err != nil {
+					failures[i] = ref.String() + ": " + err.Error()
+				}
+			}
+		})
+	}
+	running.Wait()
+	u.clearCopies(ctx)
+	if ctx.Err() != nil {
+		return
+	}
+	if u.claimed {
+		u.forget(refs, held)
+	}
+	if count := len(slices.DeleteFunc(undone, func(did bool) bool { return !did })); count > 0 {
+		u.Report(Restored{Hook: u.hook.Name, Targets: count, Took: time.Since(began), Failure: summarise(failures)})
+	}
+}
+
+// forget drops from the journal all but what is still held.
+func (u *undoer) forget(refs []hook.Ref, held []bool) {
+	u.session.Journal.Update(func(j *journal.Journal) {
+		claim := j.Claims[u.hook.Name]
+		if claim == nil || !slices.Contains(held, true) {
+			delete(j.Claims, u.hook.Name)
+			return
+		}
+		for i, ref := range refs {
+			if !held[i] {
+				delete(claim.Targets, journal.Key(ref))
+			}
+		}
+	})
+}

@@ -1,0 +1,212 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/lastcall-project/lastcall/internal/journal"
+	"github.com/lastcall-project/lastcall/internal/undo"
+	"github.com/lastcall-project/lastcall/pkg/hook"
+)
+
+// worker drives one target of one hook.
+type worker struct {
+	*memory
+	session *Session
+	pass    Pass
+	needs   []hook.Need
+	claimed *sync.Once
+	target  hook.Target
+	record  *undo.Record
+	log     *zap.Logger
+	level   zapcore.Level
+
+	began    time.Time
+	acted    time.Time
+	said     string
+	fellBack bool
+}
+
+// refusal is a hook's or the engine's final word on a goal.
+type refusal struct{ why string }
+
+func (r *refusal) Error() string { return r.why }
+
+func (s *Session) newWorker(p Pass, needs []hook.Need, ref hook.Ref, index int) *worker {
+	w := &worker{
+		memory:  s.memory(p.Hook.Name+" "+journal.Key(ref), needs),
+		claimed: &s.memory(p.Hook.Name, needs).claim,
+		session: s, pass: p, needs: needs, target: hook.Target{Ref: ref}, began: time.Now(),
+		log: s.Log.WithLazy(zap.String("hook", p.Hook.Name), zap.Stringer("target", ref)),
+	}
+	if index >= namedTargets {
+		w.level = zapcore.DebugLevel
+	}
+	return w
+}
+
+func (w *worker) say(text string) {
+	if text != "" && text != w.said {
+		w.said = text
+		w.log.Log(w.level, text)
+	}
+}
+
+func (w *worker) stop(ctx context.Context) error {
+	goal := func() hook.Goal {
+		select {
+		case <-w.pass.FallBack:
+			w.fellBack = true
+		default:
+		}
+		if w.fellBack {
+			return hook.Fallback
+		}
+		return hook.Stop
+	}
+	err := w.pursue(ctx, goal)
+	if err != nil && !w.fellBack && ctx.Err() == nil {
+		w.fellBack = true
+		err = w.pursue(ctx, goal)
+	}
+	return err
+}
+
+// pursue asks and acts until the hook says Done or Failed. If ctx ends first,
+// the error is the last thing that stood in the way.
+func (w *worker) pursue(ctx context.Context, goal func() hook.Goal) error {
+	obstacle := errors.New("no answer in time")
+	var wait patience
+	for {
+		step, err := w.ask(ctx, goal())
+		acted := false
+		if err == nil {
+			acted, err = w.act(ctx, step)
+		}
+		pause := askEvery
+		switch {
+		case wait.exhausted(err):
+			return err
+		case err != nil && ctx.Err() != nil && w.said != "":
+		case apierrors.IsConflict(err):
+			pause = retryEvery
+		case err != nil:
+			obstacle, pause = err, retryEvery
+			w.say("retrying: " + err.Error())
+		case step.Done && !acted:
+			if !w.pass.Quiet || w.said != "" {
+				w.say(step.Why)
+			}
+			return nil
+		case step.Failed:
+			return &refusal{step.Why}
+		default:
+			if step.Why != "" {
+				obstacle = errors.New(step.Why)
+			}
+			if acted {
+				pause = 0
+			} else if !w.pass.Quiet {
+				w.say(step.Why)
+			}
+		}
+		if w.reader.Wait(ctx, pause) != nil {
+			return obstacle
+		}
+	}
+}
+
+// ask shows the hook the target as it is now.
+func (w *worker) ask(ctx context.Context, goal hook.Goal) (hook.Step, error) {
+	if gone, err := w.look(ctx); err != nil || gone {
+		return hook.Step{Done: gone, Why: "it has been deleted"}, err
+	}
+	w.target.Memo, w.target.Elapsed = w.memo, time.Since(w.began)
+	step, err := contain(func() (hook.Step, error) {
+		return w.pass.Hook.Hook.Next(ctx, w.reader, w.pass.Run(), w.target, goal)
+	})
+	if err != nil {
+		return step, err
+	}
+	w.target.Results, w.target.Refused = nil, nil
+	if step.Memo != "" {
+		w.memo = step.Memo
+	}
+	return step, nil
+}
+
+func (w *worker) look(ctx context.Context) (gone bool, err error) {
+	if w.target.Ref.Type == (hook.Type{}) {
+		return false, nil
+	}
+	object, err := w.reader.Get(ctx, w.target.Ref)
+	if err != nil || object == nil {
+		return err == nil, err
+	}
+	w.record = w.session.recordOn(object, w.pass.Hook.Name, w.settable())
+	w.target.Object, w.target.Original, w.target.Held = object, object, w.record != nil
+	if w.record != nil {
+		w.target.Original = undo.Original(object, *w.record)
+	}
+	return false, nil
+}
+
+func (w *worker) settable() [][]string {
+	var paths [][]string
+	for _, need := range w.needs {
+		ref := w.target.Ref
+		if need.Type == ref.Type && (len(need.Namespaces) == 0 || slices.Contains(need.Namespaces, ref.Namespace)) {
+			paths = append(paths, need.Fields...)
+		}
+	}
+	return paths
+}
+
+// recordOn returns a hook's sound record on an object, and reports an unsound one.
+func (s *Session) recordOn(object hook.Object, hookName string, settable [][]string) *undo.Record {
+	record, err := undo.Find(object, hookName, settable)
+	if ref := object.Ref(); err != nil && s.firstTime("unsound "+hookName+journal.Key(ref)) {
+		s.Log.Warn("ignoring an undo record; check the object, then remove the annotation",
+			zap.String("annotation", undo.Prefix+hookName), zap.String("kind", ref.Type.Kind), zap.Stringer("target", ref), zap.Error(err))
+	}
+	return record
+}
+
+// act carries out a step, and says whether that changed anything.
+func (w *worker) act(ctx context.Context, step hook.Step) (acted bool, err error) {
+	if step.Failed {
+		return false, nil
+	}
+	if step.Set != nil {
+		if acted, err = w.set(ctx, step.Set); err != nil {
+			if !apierrors.IsConflict(err) {
+				w.target.Refused = err
+			}
+			return false, err
+		}
+	}
+	if step.OwesUndo {
+		w.owe()
+	}
+	if acted || len(step.Do) > 0 && !w.pass.Quiet {
+		w.say(step.Why)
+	}
+	if len(step.Do) == 0 {
+		return acted, nil
+	}
+	if err := sleep(ctx, retryEvery-time.Since(w.acted)); err != nil {
+		return acted, err
+	}
+	w.acted = time.Now()
+	for _, action := range step.Do {
+		w.target.Results = append(w.target.Results, w.do(ctx, action))
+	}
+	return true, nil
+}
