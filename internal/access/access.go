@@ -6,16 +6,14 @@ import (
 	"github.com/lastcall-project/lastcall/internal/drain"
 	"github.com/lastcall-project/lastcall/internal/engine"
 	"github.com/lastcall-project/lastcall/internal/essential"
-	"github.com/lastcall-project/lastcall/internal/kube"
+	"github.com/lastcall-project/lastcall/internal/peers"
 	"github.com/lastcall-project/lastcall/pkg/hook"
 )
 
 // Needs lists all that the service may ask of the API server. Entries overlap.
 func Needs(cfg *config.Config) []hook.Need {
 	needs := engine.Cordon().Hook.Needs()
-	needs = append(needs, hook.Need{
-		Type: kube.Lease, Verbs: []string{"list", "watch", "get", "create", "patch"}, Namespaces: []string{cfg.Kubernetes.Namespace},
-	})
+	needs = append(needs, peers.Needs(cfg.Kubernetes.Namespace)...)
 	if cfg.Drain.Enabled {
 		needs = append(needs, drain.Needs()...)
 	}

@@ -21,6 +21,8 @@ import (
 const (
 	// parallelWrites keeps a large run inside the API server's fair share.
 	parallelWrites = 32
+	// writeLimit outlasts the slowest webhook, and ends a request that was lost.
+	writeLimit = 35 * time.Second
 	// askEvery is how long a hook waits when nothing that it read changes.
 	askEvery = time.Second
 	// retryEvery paces errors and actions.
@@ -102,7 +104,9 @@ func (s *Session) patch(ctx context.Context, p kube.Patch) (hook.Object, error) 
 	select {
 	case s.writes <- struct{}{}:
 		defer func() { <-s.writes }()
-		return s.view.Patch(ctx, p)
+		limited, cancel := context.WithTimeout(ctx, writeLimit)
+		defer cancel()
+		return s.view.Patch(limited, p)
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}

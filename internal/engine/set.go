@@ -27,6 +27,17 @@ type trial struct {
 	stored hook.Object
 }
 
+// setUntilFallBack keeps a webhook that hangs from using up the fallback's time.
+func (w *worker) setUntilFallBack(ctx context.Context, set map[string]any) (bool, error) {
+	if !w.fellBack && w.pass.FallBack != nil {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(w.pass.FallBack, cancel)()
+	}
+	return w.set(ctx, set)
+}
+
 // set makes the target hold the fields, and says whether it had to write them.
 func (w *worker) set(ctx context.Context, set map[string]any) (bool, error) {
 	wish, err := json.Marshal(set)

@@ -19,8 +19,8 @@ type Pass struct {
 	// Run is asked before each step, since a halt can begin in mid-pass.
 	Run    func() hook.Run
 	Holder undo.Holder
-	// FallBack is closed when the time is nearly up. It may be nil.
-	FallBack <-chan struct{}
+	// FallBack ends when the time is nearly up. It may be nil.
+	FallBack context.Context
 	// Quiet logs only what the pass changes.
 	Quiet bool
 }
@@ -49,11 +49,9 @@ func (s *Session) Stop(ctx context.Context, p Pass) Outcome {
 	}
 	needs := p.Hook.Hook.Needs()
 	failures, fellBack := make([]string, len(targets)), make([]bool, len(targets))
-	workers := make([]*worker, len(targets))
 	var running sync.WaitGroup
 	for i, target := range targets {
 		w := s.newWorker(p, needs, target.Ref, i)
-		workers[i] = w
 		running.Go(func() {
 			if err := w.stop(ctx); err != nil {
 				failures[i] = target.Ref.String() + ": " + err.Error()
@@ -61,19 +59,7 @@ func (s *Session) Stop(ctx context.Context, p Pass) Outcome {
 			fellBack[i] = w.fellBack
 		})
 	}
-	ended := make(chan struct{})
-	go func() {
-		running.Wait()
-		close(ended)
-	}()
-	select {
-	case <-ended:
-	case <-p.FallBack:
-		for _, w := range workers {
-			w.reader.Wake()
-		}
-		<-ended
-	}
+	running.Wait()
 	return Outcome{Targets: len(targets), FellBack: slices.Contains(fellBack, true), Failure: summarise(failures)}
 }
 

@@ -60,13 +60,12 @@ func (w *worker) say(text string) {
 }
 
 func (w *worker) stop(ctx context.Context) error {
+	fallBack := w.pass.FallBack
+	if fallBack != nil {
+		defer context.AfterFunc(fallBack, w.reader.Wake)()
+	}
 	goal := func() hook.Goal {
-		select {
-		case <-w.pass.FallBack:
-			w.fellBack = true
-		default:
-		}
-		if w.fellBack {
+		if w.fellBack = w.fellBack || fallBack != nil && fallBack.Err() != nil; w.fellBack {
 			return hook.Fallback
 		}
 		return hook.Stop
@@ -185,7 +184,7 @@ func (w *worker) act(ctx context.Context, step hook.Step) (acted bool, err error
 		return false, nil
 	}
 	if step.Set != nil {
-		if acted, err = w.set(ctx, step.Set); err != nil {
+		if acted, err = w.setUntilFallBack(ctx, step.Set); err != nil {
 			if !apierrors.IsConflict(err) {
 				w.target.Refused = err
 			}

@@ -28,6 +28,7 @@ type source struct {
 	kind      hook.Type
 	namespace string
 	fields    string
+	labels    string
 }
 
 // topic is what a reader can wait on: one object, one label in a namespace, one
@@ -62,7 +63,7 @@ func (s *store) follow(ctx context.Context, c *Client) {
 	tried := sync.OnceFunc(func() { close(s.tried) })
 	defer tried()
 	for pause := relistLeast; ; pause = min(pause*3/2, relistMost) {
-		objects, version, err := c.list(ctx, s.source.kind, s.source.namespace, metav1.ListOptions{FieldSelector: s.source.fields})
+		objects, version, err := c.list(ctx, s.source.kind, s.source.namespace, metav1.ListOptions{FieldSelector: s.source.fields, LabelSelector: s.source.labels})
 		s.replace(objects, err)
 		tried()
 		if began := time.Now(); err == nil {
@@ -85,7 +86,7 @@ func (s *store) watch(ctx context.Context, c *Client, version string) {
 	if err != nil {
 		return
 	}
-	stream, err := resource.Watch(ctx, metav1.ListOptions{FieldSelector: s.source.fields, ResourceVersion: version})
+	stream, err := resource.Watch(ctx, metav1.ListOptions{FieldSelector: s.source.fields, LabelSelector: s.source.labels, ResourceVersion: version})
 	if err != nil {
 		return
 	}

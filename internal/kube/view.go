@@ -61,7 +61,7 @@ func (v *View) Patch(ctx context.Context, p Patch) (hook.Object, error) {
 
 func (v *View) store(ctx context.Context, from source, mayWiden bool) (*store, error) {
 	v.mu.Lock()
-	wide := source{kind: from.kind, fields: from.fields}
+	wide := source{kind: from.kind, fields: from.fields, labels: from.labels}
 	if mayWiden && v.stores[from] == nil && (v.stores[wide] != nil || v.counts[from.kind] >= watchesPerType) {
 		from = wide
 	}
@@ -161,6 +161,16 @@ func (r *Reader) List(ctx context.Context, q hook.Query) ([]hook.Object, error) 
 		found = append(found, objects...)
 	}
 	return found, nil
+}
+
+// ListFew is List in one namespace with the selector applied by the server, so
+// that the objects left out cost nothing.
+func (r *Reader) ListFew(ctx context.Context, q hook.Query) ([]hook.Object, error) {
+	s, err := r.storeFor(ctx, source{kind: q.Type, namespace: q.Namespace, labels: q.Selector})
+	if err != nil {
+		return nil, err
+	}
+	return s.list(r, "", labels.Everything())
 }
 
 // PodsOn lists the pods of one node, without reading the others.

@@ -29,9 +29,11 @@ func Advance(p Policy, s State, sinceBoot time.Duration, e Event) (State, []Effe
 	maps.Copy(m.Tasks, s.Tasks)
 
 	m.take(e)
-	m.tell(m.Power.Tick(p.Power, m.now))
+	if !m.byHand {
+		m.tell(m.Power.Tick(p.Power, m.now))
+	}
 	m.verdict = m.Power.Judge(p.Power, m.now)
-	if m.Power.Fresh() || m.now-m.started >= firstReading || m.Run.Committed {
+	if m.mayAct() {
 		m.followPower()
 		m.work()
 	}
@@ -42,25 +44,34 @@ func Advance(p Policy, s State, sinceBoot time.Duration, e Event) (State, []Effe
 	return m.State, m.effects
 }
 
+func (m *machine) mayAct() bool {
+	if m.byHand {
+		return m.asked
+	}
+	return m.Power.Fresh() || m.now-m.started >= firstReading || m.Run.Committed
+}
+
 func (m *machine) take(e Event) {
 	switch e := e.(type) {
 	case Started:
 		m.resume(e.BootID)
+		m.byHand, m.asked = e.ByHand, m.asked && e.ByHand
 	case Heard:
 		m.tell(m.Power.Observe(m.policy.Power, m.now, e.Supply, e.Reading))
 	case Finished:
 		m.finish(e)
 	case Asked:
 		if Refusal(m.policy, m.State, m.now, e) == "" {
-			m.Manual = m.Manual || e.Goal == Hold
+			m.Manual, m.asked = m.Manual || e.Goal == Hold, true
 			m.begin(e.Goal, "asked for by hand")
 		}
 	case Aborted:
 		m.abort(e.Why)
 	case Released:
 		if Refusal(m.policy, m.State, m.now, e) == "" {
-			m.Manual, m.Power = false, m.Power.Dismiss()
+			m.Manual, m.Power, m.asked = false, m.Power.Dismiss(), true
 			m.restore("asked for by hand")
+			m.Run.Released = true
 		}
 	case PeerCommitted:
 		if m.Phase == Draining && m.Run.Goal == Power {
@@ -79,7 +90,7 @@ func Refusal(p Policy, s State, sinceBoot time.Duration, request Event) string {
 		switch {
 		case verdict.Prepare != "":
 			return "the UPS still calls for a stop (" + verdict.Prepare + "); wait for mains"
-		case s.Run.Committed && !s.Run.Accepted:
+		case s.Run.Committed && !s.Run.Accepted && !s.byHand:
 			return "the halt is committed and the host is being called; restore follows the next boot"
 		}
 		return ""
@@ -121,7 +132,7 @@ func (m *machine) resume(bootID string) {
 		m.Phase = Watching
 	case m.Run.Goal == Hold && m.Phase != Restoring:
 	case newBoot:
-		m.Run = Run{Goal: m.Run.Goal, Why: m.Run.Why, Failure: m.Run.Failure, Booted: true, Dormant: true}
+		m.Run = Run{Goal: m.Run.Goal, Why: m.Run.Why, Failure: m.Run.Failure, Released: m.Run.Released, Booted: true, Dormant: true}
 		m.enter(Holding, "the host has booted")
 	case !m.Run.Booted:
 		m.abort("the service was restarted")
@@ -146,7 +157,9 @@ func (m *machine) abort(why string) {
 
 func (m *machine) giveUp(why string) {
 	m.Run.Failure = why
-	m.Manual = m.Manual && m.Run.Goal != Hold
+	if m.Run.Goal == Hold {
+		m.Manual, m.Run.Released = false, true
+	}
 	m.restore(why)
 }
 

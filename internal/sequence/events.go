@@ -10,7 +10,12 @@ import (
 type Event interface{ isEvent() }
 
 // Started is the first event of a process, and of each boot.
-type Started struct{ BootID string }
+type Started struct {
+	BootID string
+	// ByHand marks a command that stands in for a stopped service. It does not go
+	// on with the service's run: it only waits for a request.
+	ByHand bool
+}
 
 // Heard is a reading of the UPS at that index of the policy.
 type Heard struct {

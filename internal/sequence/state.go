@@ -96,6 +96,8 @@ type Run struct {
 	// Accepted says that the host has taken the call.
 	Accepted bool `json:"accepted,omitempty"`
 	Refusals int  `json:"refusals,omitempty"`
+	// Released says that this restore also ends a manual prepare.
+	Released bool `json:"released,omitempty"`
 	// Booted says that the host has been down in this run.
 	Booted bool `json:"booted,omitempty"`
 	// Dormant says that the node keeps what is stopped, but stops nothing more
@@ -114,8 +116,9 @@ type State struct {
 	// Tasks is keyed by Task.String.
 	Tasks map[string]Progress `json:"tasks,omitempty"`
 
-	lastID  int
-	started time.Duration
+	lastID        int
+	started       time.Duration
+	byHand, asked bool
 	// mayBeCordoned is set when a cordon of ours may stand with no halt under way.
 	mayBeCordoned bool
 	sweeps        []time.Duration

@@ -24,8 +24,10 @@ var lateSweeps = []time.Duration{5 * time.Second, 70 * time.Second}
 func (m *machine) work() {
 	switch m.Phase {
 	case Watching:
-		m.uncordon()
-		m.sweep()
+		if !m.byHand {
+			m.uncordon()
+			m.sweep()
+		}
 	case Preparing, Holding:
 		m.uncordon()
 		m.prepare()

@@ -1,0 +1,179 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+
+	"github.com/lastcall-project/lastcall/internal/agent"
+	"github.com/lastcall-project/lastcall/internal/config"
+	"github.com/lastcall-project/lastcall/internal/control"
+	"github.com/lastcall-project/lastcall/internal/host"
+	"github.com/lastcall-project/lastcall/internal/host/talos"
+	"github.com/lastcall-project/lastcall/internal/logging"
+	"github.com/lastcall-project/lastcall/internal/sequence"
+)
+
+const (
+	configRetry = 30 * time.Second
+	probeLimit  = 10 * time.Second
+)
+
+var _ = register(func() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "run",
+		Short: "Watch the UPS and guard this host",
+		Long: `Watch the UPS. When the battery is going, run the hooks, then cordon and drain
+the node and stop the host. When power is back, put everything back.
+
+SIGHUP reloads the configuration, once no run is under way.`,
+		Example: "  lastcall run --config /etc/lastcall",
+		Args:    cobra.NoArgs,
+	}
+	source := configFlag(command)
+	underTalos := command.Flags().Bool("supervised-by-talos", false, "exit 0 only if there is no configuration, and outlast a bad one")
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		// A reader of the log that goes away must not end the service.
+		signal.Ignore(syscall.SIGPIPE)
+		ctx, stop := signal.NotifyContext(command.Context(), syscall.SIGTERM, syscall.SIGINT)
+		defer stop()
+		if *underTalos {
+			return runUnderTalos(ctx, source)
+		}
+		cfg, err := loadForService(source)
+		if err != nil {
+			return err
+		}
+		return serve(ctx, cfg, source)
+	}
+	return command
+})
+
+func loadForService(source *configPath) (*config.Config, error) {
+	cfg, err := source.load()
+	if err == nil && len(cfg.UPS) == 0 {
+		return nil, usageError{errors.New(source.path + ": there is no UPS to watch; add one under \"ups\", as in \"- address: ups@nas.lan\"")}
+	}
+	return cfg, err
+}
+
+// runUnderTalos suits "restart: untilSuccess". Talos reboots a node whose service
+// never comes up, and starts a finished service again when it is configured.
+func runUnderTalos(ctx context.Context, source *configPath) error {
+	log := logging.New(config.Default().Log, os.Stderr)
+	defer func() { _ = log.Sync() }()
+	for ctx.Err() == nil {
+		cfg, err := loadForService(source)
+		switch {
+		case errors.Is(err, config.ErrAbsent):
+			log.Warn("THIS NODE IS NOT PROTECTED: there is no configuration; apply an ExtensionServiceConfig named lastcall")
+			return nil
+		case err != nil:
+			log.Error("THIS NODE IS NOT PROTECTED: the configuration is wrong", zap.Error(err))
+			select {
+			case <-ctx.Done():
+			case <-time.After(configRetry):
+			}
+		default:
+			if err := serve(ctx, cfg, source); err != nil {
+				return err
+			}
+		}
+	}
+	return errors.New("stopped by a signal")
+}
+
+func serve(ctx context.Context, cfg *config.Config, source *configPath) error {
+	log := logging.New(cfg.Log, os.Stderr)
+	defer func() { _ = log.Sync() }()
+	hangUps := make(chan os.Signal, 1)
+	signal.Notify(hangUps, syscall.SIGHUP)
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+
+	supervisor := newSupervisor()
+	a, release, err := localAgent(ctx, cfg, log, supervisor.alive)
+	if err != nil {
+		return err
+	}
+	log.Info("lastcall has started", zap.String("version", version), zap.String("node", a.Node()),
+		zap.String("driver", a.Driver.Name()), zap.Int("hooks", len(cfg.Hooks)))
+	for _, broken := range cfg.Broken {
+		log.Error("A HOOK IS DISABLED; the watch and the halt go on without it", zap.Error(broken))
+	}
+	go func() {
+		if err := control.Serve(ctx, cfg.StateDir, control.Routes(a)); err != nil {
+			log.Warn("commands cannot reach the service", zap.Error(err))
+		}
+	}()
+	go warnOfHost(ctx, a.Driver, cfg.Host.Action, log)
+	go func() {
+		if awaitReload(ctx, hangUps, source, a, log) {
+			stop(errReload)
+		}
+	}()
+	supervisor.ready()
+	a.Run(ctx)
+	release()
+
+	if errors.Is(context.Cause(ctx), errReload) {
+		_ = log.Sync()
+		return supervisor.reexecute()
+	}
+	supervisor.stopping()
+	log.Info("lastcall has stopped")
+	return nil
+}
+
+var errReload = errors.New("reload")
+
+// awaitReload returns true once a sound configuration can be taken up.
+func awaitReload(ctx context.Context, hangUps <-chan os.Signal, source *configPath, a *agent.Agent, log *zap.Logger) bool {
+	idle := func() bool {
+		state := a.Snapshot().State
+		// A restore may be stuck on the very thing that the reload mends.
+		return state.Phase == sequence.Watching || state.Phase == sequence.Restoring
+	}
+	for {
+		select {
+		case <-ctx.Done():
+			return false
+		case <-hangUps:
+		}
+		if !idle() {
+			log.Info("the reload waits for the run to end")
+		}
+		for !idle() && ctx.Err() == nil {
+			time.Sleep(time.Second)
+		}
+		cfg, err := loadForService(source)
+		if err == nil && len(cfg.Broken) > len(a.Config.Broken) {
+			err = errors.Join(cfg.Broken...)
+		}
+		if err == nil {
+			log.Info("reloading the configuration")
+			return true
+		}
+		log.Error("the new configuration is wrong, so the old one stays", zap.Error(err))
+	}
+}
+
+// warnOfHost shows on mains what would keep the host from stopping.
+func warnOfHost(ctx context.Context, driver host.Driver, action host.Action, log *zap.Logger) {
+	limited, cancel := context.WithTimeout(ctx, probeLimit)
+	defer cancel()
+	if err := driver.Probe(limited, action); err != nil && ctx.Err() == nil {
+		log.Error("the host could not be stopped now", zap.Error(err))
+	}
+	if machined, ok := driver.(*talos.Driver); ok {
+		if running, err := machined.NUTClientRunning(limited); err == nil && running {
+			log.Warn("nut-client runs beside lastcall, and would cordon and drain under its hooks; remove that extension")
+		}
+	}
+}

@@ -1,0 +1,248 @@
+// Package agent is the one loop: it feeds the core, and carries out what the
+// core returns. The loop itself never waits on the network, and on the disk
+// only briefly, so nothing can hold the host call past its deadline.
+package agent
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/lastcall-project/lastcall/internal/config"
+	"github.com/lastcall-project/lastcall/internal/engine"
+	"github.com/lastcall-project/lastcall/internal/host"
+	"github.com/lastcall-project/lastcall/internal/journal"
+	"github.com/lastcall-project/lastcall/internal/kube"
+	"github.com/lastcall-project/lastcall/internal/notify"
+	"github.com/lastcall-project/lastcall/internal/nut"
+	"github.com/lastcall-project/lastcall/internal/peers"
+	"github.com/lastcall-project/lastcall/internal/sequence"
+)
+
+const (
+	busyTick = 50 * time.Millisecond
+	idleTick = time.Second
+	// stopLimit is how long a stopping service waits for its tasks.
+	stopLimit = 2 * time.Second
+)
+
+// Options are the parts that an agent works with.
+type Options struct {
+	Config *config.Config
+	// Node gives the name of the host's Node, which may be learnt late.
+	Node   func() string
+	BootID string
+	// SinceBoot is the clock of all timers.
+	SinceBoot func() time.Duration
+	// Remote marks an agent that makes one planned run for a node from elsewhere.
+	Remote   bool
+	Driver   host.Driver
+	Journal  *journal.Store
+	Notifier *notify.Notifier
+	Log      *zap.Logger
+	// Alive is called by the loop at least once a second. It must not block.
+	Alive func()
+}
+
+// Agent guards one node.
+type Agent struct {
+	Options
+	policy   sequence.Policy
+	upsName  string
+	byHand   bool
+	engine   engine.Engine
+	group    *peers.Group // nil without a cluster
+	watchers []*nut.Watcher
+
+	inbox    chan func()
+	stopped  chan struct{}
+	snapshot atomic.Pointer[Snapshot]
+	// restoredBoot says that a restore has followed this boot.
+	restoredBoot atomic.Bool
+	// releaseAll says that a person has asked to undo what other nodes hold too.
+	releaseAll atomic.Bool
+	background sync.WaitGroup
+
+	// The rest belongs to the loop.
+	ctx       context.Context
+	state     sequence.State
+	ups       []UPSHealth
+	tasks     map[int]*task
+	session   *engine.Session
+	request   Request
+	followers map[chan Progress]struct{}
+	abandoned []string
+	failing   map[string]bool
+}
+
+// Snapshot is the agent's state at one moment. Nothing in it changes later.
+type Snapshot struct {
+	State sequence.State
+	// UPS is in the order of the configuration.
+	UPS []UPSHealth
+	// Holder is the holder that the current run writes in its records.
+	Holder string
+}
+
+// UPSHealth is what is wrong with the connection to a UPS, if anything.
+type UPSHealth struct{ Err, LoginErr error }
+
+// New does no I/O.
+func New(o Options) *Agent {
+	cfg := o.Config
+	a := &Agent{
+		Options: o, policy: Policy(cfg), upsName: UPSName(cfg),
+		inbox: make(chan func()), stopped: make(chan struct{}),
+		ups: make([]UPSHealth, len(cfg.UPS)), tasks: map[int]*task{}, followers: map[chan Progress]struct{}{}, failing: map[string]bool{},
+	}
+	a.engine = engine.Engine{Kube: kube.New(cfg.Kubernetes.Kubeconfig), Journal: o.Journal, Essential: Judge(cfg), Log: o.Log}
+	if cfg.Kubernetes.Kubeconfig != "" {
+		a.group = peers.NewGroup(a.engine.Kube, cfg.Kubernetes.Namespace, o.Log)
+	}
+	for _, ups := range cfg.UPS {
+		a.watchers = append(a.watchers, nut.NewWatcher(ups, o.Log))
+	}
+	o.Journal.View(func(j *journal.Journal) { a.state = j.State })
+	a.snapshot.Store(&Snapshot{State: a.state})
+	return a
+}
+
+// Snapshot returns the latest state.
+func (a *Agent) Snapshot() Snapshot { return *a.snapshot.Load() }
+
+// Run runs until ctx ends. A run that is under way goes on at the next start.
+func (a *Agent) Run(ctx context.Context) {
+	a.ctx = ctx
+	a.boot(a.BootID)
+	for i, watcher := range a.watchers {
+		a.background.Go(func() {
+			watcher.Run(ctx, func(update nut.Update) { a.post(func() { a.hear(i, update) }) })
+		})
+	}
+	if a.group != nil {
+		a.background.Go(func() {
+			a.group.Run(ctx, func(roster peers.Roster) { a.post(func() { a.see(roster) }) })
+		})
+	}
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			a.stop()
+			return
+		case work := <-a.inbox:
+			work()
+		case <-timer.C:
+			a.advance(nil)
+			a.Alive()
+			timer.Reset(idleTick)
+			if a.state.Phase != sequence.Watching {
+				timer.Reset(busyTick)
+			}
+		}
+	}
+}
+
+// Booted tells an agent that guards a node from elsewhere of the node's boot id.
+func (a *Agent) Booted(bootID string) {
+	a.post(func() {
+		if bootID != a.state.BootID {
+			a.cancelTasks()
+			a.boot(bootID)
+		}
+	})
+}
+
+func (a *Agent) boot(bootID string) {
+	if bootID != a.state.BootID {
+		a.noteBoot()
+		a.clearPowerDownFlag()
+	} else if a.state.Phase != sequence.Watching {
+		a.Log.Info("going on with the run that the service was stopped in", zap.String("phase", string(a.state.Phase)))
+	}
+	a.advance(sequence.Started{BootID: bootID, ByHand: a.byHand})
+}
+
+// post has the loop do something, unless it has ended.
+func (a *Agent) post(work func()) bool {
+	select {
+	case a.inbox <- work:
+		return true
+	case <-a.stopped:
+		return false
+	}
+}
+
+func (a *Agent) advance(event sequence.Event) {
+	var effects []sequence.Effect
+	a.state, effects = sequence.Advance(a.policy, a.state, a.SinceBoot(), event)
+	if len(effects) > 0 {
+		a.Journal.Update(func(j *journal.Journal) {
+			j.State = a.state
+			if beginsOrEnds(effects) {
+				j.Party = a.newParty()
+			}
+		})
+	}
+	a.publish()
+	for _, effect := range effects {
+		a.carryOut(effect)
+	}
+}
+
+func (a *Agent) carryOut(effect sequence.Effect) {
+	switch e := effect.(type) {
+	case sequence.Save:
+		a.Journal.Sync()
+	case sequence.Start:
+		a.start(e)
+	case sequence.FallBack:
+		a.fallBack(e.ID)
+	case sequence.Cancel:
+		a.cancel(e)
+	case sequence.Began:
+		a.closeSession()
+		a.narrate(effect)
+	case sequence.Entered:
+		if e.Phase == sequence.Restoring {
+			a.closeSession()
+		}
+		a.narrate(effect)
+	default:
+		a.narrate(effect)
+	}
+}
+
+func (a *Agent) closeSession() {
+	if a.session != nil {
+		a.session.Close()
+		a.session = nil
+	}
+}
+
+// stop keeps serving the inbox for a moment, so that the answer to a host call
+// that is under way reaches the journal.
+func (a *Agent) stop() {
+	ended := make(chan struct{})
+	go func() {
+		a.background.Wait()
+		close(ended)
+	}()
+	limit := time.After(stopLimit)
+	for waiting := true; waiting; {
+		select {
+		case work := <-a.inbox:
+			work()
+		case <-ended:
+			waiting = false
+		case <-limit:
+			waiting = false
+		}
+	}
+	close(a.stopped)
+	a.closeSession()
+}

@@ -1,0 +1,180 @@
+package agent
+
+import (
+	"cmp"
+	"time"
+
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+
+	"github.com/lastcall-project/lastcall/internal/engine"
+	"github.com/lastcall-project/lastcall/internal/journal"
+	"github.com/lastcall-project/lastcall/internal/notify"
+	"github.com/lastcall-project/lastcall/internal/power"
+	"github.com/lastcall-project/lastcall/internal/sequence"
+)
+
+const (
+	keptRuns    = 20
+	keptEntries = 500
+)
+
+// narrate tells the log, the journal, the listeners and any waiting command.
+func (a *Agent) narrate(effect sequence.Effect) {
+	switch e := effect.(type) {
+	case sequence.Tell:
+		a.tell(e.Notice)
+	case sequence.Note:
+		a.Log.Info(e.Text)
+		a.record(journal.Entry{Text: e.Text})
+	case sequence.Skip:
+		a.Log.Warn(e.Task.String()+" is left out", zap.String("why", e.Why))
+		a.record(journal.Entry{Task: e.Task.String(), Status: sequence.Skipped, Text: e.Why})
+	case sequence.Began:
+		a.beginStory(e)
+	case sequence.Entered:
+		a.Log.Info(string(e.Phase), zap.String("why", e.Why))
+		a.record(journal.Entry{Phase: e.Phase, Text: e.Why})
+		if e.Phase == sequence.Halting {
+			a.Notifier.Send(notify.Notice{Type: "SHUTDOWN", Node: a.Node(), Message: "stopping the host: " + e.Why})
+		}
+		if e.Phase == sequence.Holding && a.state.Run.Goal == sequence.Hold {
+			a.endFollowing("")
+		}
+	case sequence.Ended:
+		a.Journal.Update(func(j *journal.Journal) {
+			if run := openRun(j); run != nil {
+				run.Entries = append(run.Entries, a.stamp(run, journal.Entry{Phase: sequence.Watching, Text: "everything is put back"}))
+				run.Ended, run.Failure = true, e.Failure
+			}
+		})
+		a.releaseAll.Store(false)
+		a.endFollowing(e.Failure)
+	}
+}
+
+func (a *Agent) tell(n power.Notice) {
+	level := zapcore.InfoLevel
+	if n.Warning {
+		level = zapcore.WarnLevel
+	}
+	a.Log.Log(level, n.Text, zap.String("ups", n.UPS))
+	a.record(journal.Entry{Text: n.UPS + ": " + n.Text})
+	a.Notifier.Send(notify.Notice{Type: n.Type, UPS: n.UPS, Node: a.Node(), Message: "UPS " + n.UPS + ": " + n.Text})
+}
+
+func (a *Agent) beginStory(e sequence.Began) {
+	if e.Goal == sequence.Power {
+		a.endFollowing("a power event has taken over: " + e.Why)
+	}
+	a.Journal.Update(func(j *journal.Journal) {
+		if run := openRun(j); run != nil {
+			run.Ended = true
+		}
+		j.Runs = append(j.Runs[max(0, len(j.Runs)-keptRuns+1):], journal.Run{Goal: e.Goal, Why: e.Why, Began: time.Now(), Origin: a.SinceBoot()})
+	})
+}
+
+func (a *Agent) noteBoot() {
+	a.restoredBoot.Store(false)
+	a.Journal.Update(func(j *journal.Journal) {
+		if run := openRun(j); run != nil {
+			run.Boots, run.Origin = run.Boots+1, a.SinceBoot()
+		}
+	})
+}
+
+func openRun(j *journal.Journal) *journal.Run {
+	if len(j.Runs) == 0 || j.Runs[len(j.Runs)-1].Ended {
+		return nil
+	}
+	return &j.Runs[len(j.Runs)-1]
+}
+
+// inStory says whether a task is worth a line even if it has nothing to do.
+func (t *task) inStory() bool {
+	switch t.Task.Kind {
+	case sequence.PrepareHook, sequence.HaltHook, sequence.Cordon, sequence.Drain, sequence.Handover, sequence.CallHost:
+		return !t.Recheck
+	}
+	return false
+}
+
+func (a *Agent) narrateStart(t *task) {
+	if t.Task.Kind == sequence.CallHost {
+		a.Log.Info("calling the host", zap.String("action", string(t.action())), zap.String("driver", a.Driver.Name()))
+	}
+	if t.inStory() {
+		a.follow(Progress{Entry: journal.Entry{Task: t.Task.String(), Status: sequence.Running}})
+	}
+}
+
+func (a *Agent) narrateEnd(t *task, r result) {
+	if t.cancelled && !t.timedOut {
+		return
+	}
+	name := t.Task.String()
+	entry := journal.Entry{Task: name, Status: sequence.Done, Took: a.SinceBoot() - t.began, FellBack: r.fellBack, Text: r.detail}
+	took := zap.Duration("took", entry.Took.Round(time.Millisecond))
+	failedBefore := a.failing[name]
+	a.failing[name] = r.err != nil
+	switch {
+	case t.Recheck && failedBefore == (r.err != nil):
+		return
+	case r.err != nil:
+		entry.Status, entry.Text = sequence.Failed, r.err.Error()
+		verb := " failed"
+		if t.timedOut {
+			verb = " ran out of time"
+		}
+		a.Log.Error(name+verb, took, zap.Error(r.err))
+	case t.inStory() || r.detail != "":
+		a.Log.Info(name+" is done", took, zap.String("what", r.detail))
+	default:
+		return
+	}
+	a.record(entry)
+	if t.Task.Kind == sequence.CallHost && r.err == nil {
+		a.follow(Progress{Accepted: true})
+	}
+}
+
+func (a *Agent) narrateRestored(r engine.Restored) {
+	entry := journal.Entry{Task: "restore " + r.Hook, Status: sequence.Done, Took: r.Took, Text: cmp.Or(r.Failure, count(r.Targets, "target"))}
+	took := zap.Duration("took", r.Took.Round(time.Millisecond))
+	if r.Failure != "" {
+		entry.Status = sequence.Failed
+		a.Log.Warn(entry.Task+" has ended, but not all is well", took, zap.String("why", r.Failure))
+	} else {
+		a.Log.Info(entry.Task+" is done", took, zap.String("what", entry.Text))
+	}
+	a.record(entry)
+}
+
+// record adds to the story of the current run, if there is one.
+func (a *Agent) record(entry journal.Entry) {
+	var open bool
+	a.Journal.View(func(j *journal.Journal) { open = openRun(j) != nil })
+	if open {
+		a.Journal.Update(func(j *journal.Journal) {
+			run := openRun(j)
+			if entry = a.stamp(run, entry); len(run.Entries) < keptEntries {
+				run.Entries = append(run.Entries, entry)
+			}
+		})
+	}
+	a.follow(Progress{Entry: entry})
+}
+
+func (a *Agent) stamp(run *journal.Run, entry journal.Entry) journal.Entry {
+	entry.Boot, entry.At = run.Boots, a.SinceBoot()-run.Origin
+	for _, ups := range a.state.Power.Supplies {
+		if charge := float64(ups.Charge.Value); ups.Charge.Known && (entry.Charge == nil || charge < *entry.Charge) {
+			entry.Charge = &charge
+		}
+		if runtime := ups.Runtime.Value; ups.Runtime.Known && (entry.Runtime == nil || runtime < *entry.Runtime) {
+			entry.Runtime = &runtime
+		}
+	}
+	return entry
+}

@@ -1,0 +1,211 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/lastcall-project/lastcall/internal/config"
+	"github.com/lastcall-project/lastcall/internal/drain"
+	"github.com/lastcall-project/lastcall/internal/engine"
+	"github.com/lastcall-project/lastcall/internal/host"
+	"github.com/lastcall-project/lastcall/internal/peers"
+	"github.com/lastcall-project/lastcall/internal/sequence"
+	"github.com/lastcall-project/lastcall/internal/undo"
+	"github.com/lastcall-project/lastcall/pkg/hook"
+)
+
+const (
+	// windDown is how long a task waits for cancelled ones to end, so that a stop
+	// and its undo do not cross.
+	windDown = 250 * time.Millisecond
+	// hostCallLimit is the time after which a host call is tried anew.
+	hostCallLimit = 30 * time.Second
+)
+
+// task is a piece of work in flight.
+type task struct {
+	sequence.Start
+	run      sequence.Run
+	session  *engine.Session
+	began    time.Duration
+	cancel   context.CancelFunc
+	fallBack context.Context
+	hurry    context.CancelFunc
+	ended    chan struct{}
+
+	cancelled, timedOut bool
+}
+
+// result is how a task ended.
+type result struct {
+	err      error
+	fellBack bool
+	// detail says what was done. A task that had nothing to do leaves it empty.
+	detail string
+}
+
+func (a *Agent) start(s sequence.Start) {
+	if a.ctx.Err() != nil {
+		return
+	}
+	parent := a.ctx
+	if s.Task.Kind == sequence.CallHost {
+		// The host that obeys will stop this service.
+		parent = context.WithoutCancel(parent)
+	}
+	ctx, cancel := context.WithCancel(parent)
+	t := &task{Start: s, run: a.state.Run, began: a.SinceBoot(), cancel: cancel, ended: make(chan struct{})}
+	t.fallBack, t.hurry = context.WithCancel(context.Background())
+	if a.session == nil {
+		a.session = a.engine.Open()
+	}
+	t.session = a.session
+
+	var before []chan struct{}
+	for _, other := range a.tasks {
+		if other.cancelled && !other.timedOut && s.Task.Kind != sequence.CallHost {
+			before = append(before, other.ended)
+		}
+	}
+	a.tasks[s.ID] = t
+	a.narrateStart(t)
+	a.background.Go(func() {
+		defer cancel()
+		awaitAll(before, windDown)
+		r := a.perform(ctx, t)
+		close(t.ended)
+		a.post(func() { a.finish(t, r) })
+	})
+}
+
+func awaitAll(ends []chan struct{}, limit time.Duration) {
+	ctx, cancel := context.WithTimeout(context.Background(), limit)
+	defer cancel()
+	for _, ended := range ends {
+		select {
+		case <-ended:
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (a *Agent) fallBack(id int) {
+	if t := a.tasks[id]; t != nil {
+		t.hurry()
+	}
+}
+
+func (a *Agent) cancel(c sequence.Cancel) {
+	if t := a.tasks[c.ID]; t != nil {
+		t.cancelled, t.timedOut = true, c.TimedOut
+		t.cancel()
+	}
+}
+
+func (a *Agent) cancelTasks() {
+	for id := range a.tasks {
+		a.cancel(sequence.Cancel{ID: id})
+	}
+}
+
+func (a *Agent) finish(t *task, r result) {
+	delete(a.tasks, t.ID)
+	if a.ctx.Err() != nil && t.Task.Kind != sequence.CallHost {
+		return
+	}
+	a.narrateEnd(t, r)
+	finished := sequence.Finished{ID: t.ID}
+	if r.err != nil {
+		finished.Failure = r.err.Error()
+	}
+	if !t.cancelled {
+		a.advance(finished)
+	}
+}
+
+func (a *Agent) perform(ctx context.Context, t *task) (r result) {
+	// No fault in a step may take the host call down with it.
+	defer func() {
+		if cause := recover(); cause != nil {
+			a.Log.Error("a step has crashed; please report this", zap.Stringer("step", t.Task), zap.Stack("stack"))
+			r = result{err: fmt.Errorf("crashed: %v", cause)}
+		}
+	}()
+	switch t.Task.Kind {
+	case sequence.Lock:
+		return a.lock(ctx)
+	case sequence.PrepareHook, sequence.HaltHook:
+		return a.runHook(ctx, t, a.Config.Hooks[slices.IndexFunc(a.Config.Hooks, func(h config.Hook) bool { return h.Name == t.Task.Name })])
+	case sequence.Cordon:
+		return a.runHook(ctx, t, engine.Cordon())
+	case sequence.Drain:
+		return a.drain(ctx, t)
+	case sequence.Barrier:
+		return a.awaitPeers(ctx, t, func(r peers.Roster) []string { return r.Behind(t.Task.Name) })
+	case sequence.Turn:
+		return a.awaitPeers(ctx, t, peers.Roster.Ahead)
+	case sequence.Handover:
+		return a.handOver(ctx, t)
+	case sequence.CallHost:
+		return a.callHost(ctx, t)
+	}
+	return a.restore(ctx, t)
+}
+
+func (a *Agent) runHook(ctx context.Context, t *task, h config.Hook) result {
+	party := a.party(ctx, t)
+	outcome := t.session.Stop(ctx, engine.Pass{
+		Hook: h, Holder: undo.Holder{ID: party.Holder, Nodes: party.Leaving}, FallBack: t.fallBack, Quiet: t.Recheck,
+		Run: func() hook.Run {
+			run, state := a.hookRun(t, party), a.Snapshot().State
+			_, timed := state.Deadline()
+			run.Halting = timed || state.Run.Committed
+			return run
+		},
+	})
+	r := result{fellBack: outcome.FellBack, detail: count(outcome.Targets, "target")}
+	if !engine.InScope(h, party.Scope) {
+		r.detail = "not for a run of scope " + string(party.Scope)
+	}
+	if outcome.Failure != "" {
+		r.err = errors.New(outcome.Failure)
+	}
+	return r
+}
+
+func (a *Agent) drain(ctx context.Context, t *task) result {
+	party := a.party(ctx, t)
+	if t.run.Goal == sequence.Power && a.Snapshot().State.Tasks[string(sequence.Cordon)].Status != sequence.Done {
+		return result{err: errors.New("left out, since the node could not be cordoned")}
+	}
+	drained, err := drain.Drain{
+		View: t.session.View(), Essential: a.engine.Essential, Log: a.Log, Node: a.Node(),
+		Scope: party.Scope, Force: party.Force || t.run.Goal == sequence.Power, Within: t.Within,
+	}.Run(ctx)
+	return result{err: err, detail: count(drained, "pod")}
+}
+
+func (a *Agent) callHost(ctx context.Context, t *task) result {
+	ctx, cancel := context.WithTimeout(ctx, hostCallLimit)
+	defer cancel()
+	return result{err: a.Driver.Stop(ctx, t.action(), t.run.Goal.Cause()), detail: string(t.action()) + " through " + a.Driver.Name()}
+}
+
+func (t *task) action() host.Action {
+	if t.Reboot {
+		return host.Reboot
+	}
+	return host.PowerOff
+}
+
+func count(n int, thing string) string {
+	if n == 1 {
+		return "1 " + thing
+	}
+	return fmt.Sprintf("%d %ss", n, thing)
+}

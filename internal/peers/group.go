@@ -1,0 +1,165 @@
+package peers
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/lastcall-project/lastcall/internal/kube"
+	"github.com/lastcall-project/lastcall/pkg/hook"
+)
+
+// lookEvery bounds the wait for a change, since a peer dies by not changing.
+const lookEvery = time.Second
+
+// Group is this node's place among the others.
+type Group struct {
+	kube      *kube.Client
+	namespace string
+	log       *zap.Logger
+	toPublish chan struct{}
+
+	mu   sync.Mutex
+	self Status
+	// answering is since when the API has taken our writes, and written when it
+	// last answered one. Without it, a peer's silence means nothing.
+	answering, written time.Time
+	// An idle node watches only the busy Leases, so its cost does not grow with the cluster.
+	view     *kube.View
+	wide     bool
+	wanted   int
+	sighting map[string]sighting
+}
+
+type sighting struct {
+	version string
+	status  Status
+	ok      bool
+	since   time.Time
+	changed bool
+}
+
+// NewGroup does no I/O.
+func NewGroup(client *kube.Client, namespace string, log *zap.Logger) *Group {
+	return &Group{
+		kube: client, namespace: namespace, log: log, toPublish: make(chan struct{}, 1),
+		view: client.Open(), sighting: map[string]sighting{},
+	}
+}
+
+// Run publishes this node's status, and calls seen with the peers whenever they
+// may have changed, until ctx ends.
+func (g *Group) Run(ctx context.Context, seen func(Roster)) {
+	var publishing sync.WaitGroup
+	publishing.Go(func() { g.keepPublishing(ctx) })
+	_ = g.Await(ctx, func(r Roster) bool { seen(r); return false })
+	publishing.Wait()
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.view.Close()
+}
+
+// Self is this node's status.
+func (g *Group) Self() Status {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.self
+}
+
+// Widen has all Leases and Nodes watched until release is called, as they are
+// anyway while this node is busy.
+func (g *Group) Widen() (release func()) {
+	add := func(n int) {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		g.wanted += n
+		g.refocus()
+	}
+	add(1)
+	return func() { add(-1) }
+}
+
+func (g *Group) refocus() {
+	if wide := g.wanted > 0 || g.self.busy(); wide != g.wide {
+		g.view.Close()
+		g.view, g.wide = g.kube.Open(), wide
+	}
+}
+
+// Look returns what is known now. It waits only for the first answer of the API.
+func (g *Group) Look(ctx context.Context) Roster {
+	var roster Roster
+	_ = g.Await(ctx, func(r Roster) bool { roster = r; return true })
+	return roster
+}
+
+// Await returns once done is true of the roster. done is called at least once.
+func (g *Group) Await(ctx context.Context, done func(Roster) bool) error {
+	var view *kube.View
+	var reader *kube.Reader
+	for {
+		g.mu.Lock()
+		wide := g.wide
+		if view != g.view {
+			view, reader = g.view, g.view.Reader(Needs(g.namespace))
+		}
+		g.mu.Unlock()
+		if done(g.read(ctx, reader, wide)) {
+			return nil
+		}
+		if err := reader.Wait(ctx, lookEvery); err != nil {
+			return err
+		}
+	}
+}
+
+func (g *Group) read(ctx context.Context, reader *kube.Reader, wide bool) Roster {
+	ctx, cancel := context.WithTimeout(ctx, writeLimit)
+	defer cancel()
+	query := hook.Query{Type: kube.Lease, Namespace: g.namespace}
+	var roster Roster
+	var nodes sync.WaitGroup
+	if wide {
+		nodes.Go(func() { roster.Nodes, roster.NodesErr = reader.List(ctx, hook.Query{Type: kube.Node}) })
+	} else {
+		query.Selector = busyLabel + "=true"
+	}
+	leases, err := reader.ListFew(ctx, query)
+	nodes.Wait()
+
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	roster.Self, roster.Err = g.self, err
+	if err != nil {
+		return roster
+	}
+	now := time.Now()
+	sightings := make(map[string]sighting, len(leases))
+	for _, lease := range leases {
+		name := lease.Ref().Name
+		s, known := g.sighting[name]
+		if s.version != kube.Version(lease) {
+			s = sighting{version: kube.Version(lease), since: now, changed: known}
+			s.status, s.ok = StatusOf(lease)
+		}
+		if sightings[name] = s; s.ok && name != g.self.LeaseName() {
+			roster.Peers = append(roster.Peers, Peer{Status: s.status, Silent: g.silence(s, now), Heard: s.changed})
+		}
+	}
+	g.sighting = sightings
+	return roster
+}
+
+// silence counts only time in which the API is known to have answered. An idle
+// node seldom writes, so for it that is the time since its last write went well.
+func (g *Group) silence(s sighting, now time.Time) time.Duration {
+	if g.answering.IsZero() {
+		return 0
+	}
+	if g.self.busy() {
+		now = g.written
+	}
+	return max(0, min(now.Sub(s.since), now.Sub(g.answering)))
+}

@@ -1,0 +1,176 @@
+package peers
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/lastcall-project/lastcall/internal/sequence"
+	"github.com/lastcall-project/lastcall/internal/undo"
+	"github.com/lastcall-project/lastcall/pkg/hook"
+)
+
+// Roster is one look at the other nodes. Its methods are the rules by which
+// nodes wait for each other; they do no I/O.
+type Roster struct {
+	Self  Status
+	Peers []Peer
+	// Nodes is filled only while this node is busy or the group is widened.
+	Nodes         []hook.Object
+	Err, NodesErr error
+}
+
+func (r Roster) node(name string) hook.Object {
+	if i := slices.IndexFunc(r.Nodes, func(n hook.Object) bool { return n.Ref().Name == name }); i >= 0 {
+		return r.Nodes[i]
+	}
+	return nil
+}
+
+// ControlPlane says that a Node is one.
+func ControlPlane(node hook.Object) bool {
+	_, current := node.Field("metadata", "labels", "node-role.kubernetes.io/control-plane")
+	_, old := node.Field("metadata", "labels", "node-role.kubernetes.io/master")
+	return current || old
+}
+
+func (r Roster) sameUPS(p Peer) bool { return !p.Remote && p.UPS != "" && p.UPS == r.Self.UPS }
+
+// companions are the peers that stop together with this node.
+func (r Roster) companions() []Peer {
+	return slices.DeleteFunc(slices.Clone(r.Peers), func(p Peer) bool {
+		halting := p.Goal == sequence.Power && (p.Phase == sequence.Draining || p.Phase == sequence.Halting)
+		together := p.Holder != "" && p.Holder == r.Self.Holder || r.Self.Goal == sequence.Power && (r.sameUPS(p) || halting)
+		removed := r.NodesErr == nil && r.node(p.Node) == nil
+		return !together || removed || p.Node == r.Self.Node
+	})
+}
+
+func (r Roster) companionsWhere(waitedFor func(Peer) bool) []string {
+	var names []string
+	for _, p := range r.companions() {
+		if waitedFor(p) {
+			names = append(names, p.Node)
+		}
+	}
+	return names
+}
+
+// Behind names the live companions that have not come to a barrier.
+func (r Roster) Behind(barrier string) []string {
+	count := slices.Index(sequence.Barriers, barrier) + 1
+	return r.companionsWhere(func(p Peer) bool { return p.Reached < count && !p.Dead() })
+}
+
+// Ahead names the live companions that must be stopped before this node: first
+// the workers, then the control planes together, and the NUT primary last.
+func (r Roster) Ahead() []string {
+	rank := func(s Status) int {
+		switch {
+		case s.Primary && r.Self.Goal == sequence.Power:
+			return 2
+		case ControlPlane(r.node(s.Node)):
+			return 1
+		}
+		return 0
+	}
+	own := rank(r.Self)
+	return r.companionsWhere(func(p Peer) bool { return !p.Accepted && !p.Dead() && rank(p.Status) < own })
+}
+
+// Away names the companions that a restore waits for. A dead one is expected
+// back only if hosts have been stopped.
+func (r Roster) Away(booted bool) []string {
+	return r.companionsWhere(func(p Peer) bool {
+		return p.InRun() && p.Holder == r.Self.Holder && (!p.Dead() || booted || p.Committed)
+	})
+}
+
+// Committed says that a node on this UPS has committed its halt in this outage.
+func (r Roster) Committed() bool {
+	return slices.ContainsFunc(r.Peers, func(p Peer) bool {
+		return r.sameUPS(p) && p.Goal == sequence.Power && p.Committed && p.Heard && !p.Dead()
+	})
+}
+
+// Holds says whether another node still wants a holder's changes to stay. A
+// node that is off keeps them for patience, unless this node was in its run and
+// so has waited for it already.
+func (r Roster) Holds(h undo.Holder, patience time.Duration) bool {
+	own := h.ID == r.Self.Holder
+	if r.Err != nil {
+		return !own && slices.ContainsFunc(h.Nodes, func(node string) bool { return node != r.Self.Node })
+	}
+	return slices.ContainsFunc(r.Peers, func(p Peer) bool {
+		// A change can land before the Lease that announces it.
+		entering := p.OnBattery && p.Phase == sequence.Watching && slices.Contains(h.Nodes, p.Node)
+		return (p.InRun() && p.Holder == h.ID || entering) && (!p.Dead() || !own && p.Silent < patience)
+	})
+}
+
+// Abandoned names the peers that have died in a run and left it for others to undo.
+func (r Roster) Abandoned(patience time.Duration) []string {
+	var names []string
+	for _, p := range r.Peers {
+		if p.Dead() && (p.Phase == sequence.Restoring || p.InRun() && p.Silent >= patience) {
+			names = append(names, p.LeaseName())
+		}
+	}
+	return names
+}
+
+// Outage gives the leaving set and the scope of a power run. A node counts as
+// staying only if it is Ready and says that it is on mains from another UPS.
+func (r Roster) Outage() (leaving []string, scope hook.Scope) {
+	leaving = []string{r.Self.Node}
+	var staying []string
+	for _, p := range r.Peers {
+		switch {
+		case p.Remote || p.Node == r.Self.Node || r.NodesErr == nil && r.node(p.Node) == nil:
+		case r.sameUPS(p) || p.OnBattery || p.Goal == sequence.Power && p.InRun():
+			leaving = append(leaving, p.Node)
+		case r.node(p.Node).Ready():
+			staying = append(staying, p.Node)
+		}
+	}
+	slices.Sort(leaving)
+	if kept, all := r.controlPlanes(func(n hook.Object) bool { return slices.Contains(staying, n.Ref().Name) }); 2*kept > all {
+		return leaving, hook.ScopeNode
+	}
+	return leaving, hook.ScopeCluster
+}
+
+// Planned gives the scope of a planned run, or the doubt that makes it refuse.
+func (r Roster) Planned(leaving []string) (hook.Scope, error) {
+	if err := errors.Join(r.Err, r.NodesErr); err != nil {
+		return "", fmt.Errorf("cannot see the other nodes: %w", err)
+	}
+	for _, name := range leaving {
+		if r.node(name) == nil {
+			return "", fmt.Errorf("the cluster has no Node %q; give its name as \"kubectl get nodes\" shows it", name)
+		}
+	}
+	stays := func(n hook.Object) bool { return !slices.Contains(leaving, n.Ref().Name) }
+	staysReady := func(n hook.Object) bool { return stays(n) && n.Ready() }
+	kept, all := r.controlPlanes(stays)
+	ready, _ := r.controlPlanes(staysReady)
+	switch {
+	case 2*ready > all, all == 0 && slices.ContainsFunc(r.Nodes, staysReady):
+		return hook.ScopeNode, nil
+	case 2*kept > all:
+		return hook.ScopeCluster, fmt.Errorf("only %d of %d control planes would be left Ready, which is no quorum; mend the others first, or pass --force to stop all workloads", ready, all)
+	}
+	return hook.ScopeCluster, nil
+}
+
+func (r Roster) controlPlanes(counts func(hook.Object) bool) (counted, all int) {
+	for _, node := range r.Nodes {
+		if ControlPlane(node) {
+			if all++; counts(node) {
+				counted++
+			}
+		}
+	}
+	return counted, all
+}

@@ -1,0 +1,89 @@
+// Package peers is how nodes learn of each other's runs, through Leases. Nothing
+// read here can start a halt or name a command.
+package peers
+
+import (
+	"encoding/json"
+	"slices"
+	"time"
+
+	"github.com/lastcall-project/lastcall/internal/kube"
+	"github.com/lastcall-project/lastcall/internal/sequence"
+	"github.com/lastcall-project/lastcall/pkg/hook"
+)
+
+const (
+	formatVersion = 1
+	statusKey     = "lastcall/status"
+	// busyLabel marks the Leases that an idle node has to watch.
+	busyLabel = "lastcall/busy"
+
+	// A node renews its Lease quickly from the moment that it is on battery.
+	busyRenewal = 2 * time.Second
+	idleRenewal = time.Minute
+	// deadAfter is how long a busy node's Lease may stay unchanged.
+	deadAfter = 3*busyRenewal + time.Second
+)
+
+// Needs is what a node needs to take part.
+func Needs(namespace string) []hook.Need {
+	leases := kube.Reads(kube.Lease, "get", "create", "patch")
+	leases.Namespaces = []string{namespace}
+	return []hook.Need{leases, kube.Reads(kube.Node)}
+}
+
+// Status is what a node says of itself.
+type Status struct {
+	Version int    `json:"version"`
+	Node    string `json:"node"`
+	// Remote marks a run that a workstation makes for the node.
+	Remote bool `json:"remote,omitempty"`
+	// UPS names the UPSes that feed the node. Nodes with the same name leave together.
+	UPS       string `json:"ups,omitempty"`
+	Primary   bool   `json:"primary,omitempty"`
+	OnBattery bool   `json:"onBattery,omitempty"`
+
+	Phase  sequence.Phase `json:"phase"`
+	Goal   sequence.Goal  `json:"goal,omitempty"`
+	Holder string         `json:"holder,omitempty"`
+	// Reached counts the barriers that the node has come to.
+	Reached   int  `json:"reached,omitempty"`
+	Committed bool `json:"committed,omitempty"`
+	Accepted  bool `json:"accepted,omitempty"`
+}
+
+// LeaseName is the name of the Lease that carries the status.
+func (s Status) LeaseName() string {
+	if s.Remote {
+		return "remote-" + s.Node
+	}
+	return "node-" + s.Node
+}
+
+// InRun says that the node wants what it has stopped to stay so.
+func (s Status) InRun() bool {
+	return slices.Contains([]sequence.Phase{sequence.Preparing, sequence.Holding, sequence.Draining, sequence.Halting}, s.Phase)
+}
+
+func (s Status) busy() bool { return s.OnBattery || s.Phase != sequence.Watching }
+
+// StatusOf reads a Lease. A later release may add to the format, but keeps the
+// meaning of these fields, so that a cluster can be upgraded node by node.
+func StatusOf(lease hook.Object) (Status, bool) {
+	var status Status
+	err := json.Unmarshal([]byte(lease.Annotation(statusKey)), &status)
+	return status, err == nil && status.Version >= formatVersion && status.LeaseName() == lease.Ref().Name
+}
+
+// Peer is another node's status, and how fresh it is by this node's clock.
+type Peer struct {
+	Status
+	// Silent is how long the Lease has stayed unchanged while the API answered.
+	Silent time.Duration
+	// Heard says that the Lease has been seen to change, so it is not left from
+	// an earlier outage.
+	Heard bool
+}
+
+// Dead says that a node which should be renewing its Lease is not.
+func (p Peer) Dead() bool { return p.Silent >= deadAfter }
