@@ -39,7 +39,7 @@ INSTALLED = bin/lastcall $(UNIT) $(COMPLETION_bash) $(COMPLETION_zsh) $(COMPLETI
 install: bin/lastcall
 	umask 022; for path in $(dir $(INSTALLED)) share/doc/lastcall; do mkdir -p "$(INSTALL_ROOT)/$$path"; done
 	install -m 755 bin/lastcall "$(INSTALL_ROOT)/bin/lastcall"
-	install -m 644 README.md LICENSE docs/*.md "$(INSTALL_ROOT)/share/doc/lastcall"
+	install -m 644 LICENSE docs/*.md "$(INSTALL_ROOT)/share/doc/lastcall"
 	umask 022; sed 's|/usr/bin/|$(PREFIX)/bin/|; s|/usr/share/|$(PREFIX)/share/|' manifests/systemd/lastcall.service > "$(INSTALL_ROOT)/$(UNIT)"
 	umask 022; $(foreach kind,bash zsh fish,bin/lastcall completion $(kind) > "$(INSTALL_ROOT)/$(COMPLETION_$(kind))" &&) true
 	umask 022; mkdir -p "$(DESTDIR)/etc"; test -d "$(DESTDIR)/etc/lastcall" || install -d -m 750 "$(DESTDIR)/etc/lastcall"

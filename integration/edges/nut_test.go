@@ -173,6 +173,10 @@ func TestPrimaryWaitsForItsSecondaries(t *testing.T) {
 // with the path of its certificate in PEM.
 func certificate(t *testing.T) (database, pem string) {
 	t.Helper()
+	certutil, err := rig.Find("certutil")
+	if err != nil {
+		t.Skip(err)
+	}
 	database = t.TempDir()
 	rig.Check(t, os.WriteFile(filepath.Join(database, "noise"), []byte(strings.Repeat(database, 4)), 0o600))
 	for _, args := range []string{
@@ -180,10 +184,10 @@ func certificate(t *testing.T) (database, pem string) {
 		"-S -x -z noise -n upsd -s CN=upsd -t CT,, --extSAN ip:127.0.0.1,dns:nas.test",
 		"-L -n upsd -a -o ca.pem",
 	} {
-		cmd := exec.Command("certutil", append(strings.Fields(args), "-d", "sql:.")...)
+		cmd := exec.Command(certutil, append(strings.Fields(args), "-d", "sql:.")...)
 		cmd.Dir = database
 		if output, err := cmd.CombinedOutput(); err != nil {
-			t.Fatalf("certutil %s (Debian: libnss3-tools): %v\n%s", args, err, output)
+			t.Fatalf("certutil %s: %v\n%s", args, err, output)
 		}
 	}
 	return database, filepath.Join(database, "ca.pem")

@@ -1,0 +1,179 @@
+package integration
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+	"github.com/siderolabs/talos/pkg/machinery/constants"
+
+	"github.com/lastcall-project/lastcall/integration/internal/rig"
+)
+
+// talosPatience is the time between Talos's SIGTERM and its SIGKILL.
+const talosPatience = 10 * time.Second
+
+// container runs the extension's rootfs as Talos does: read-only, as PID 1, on
+// the host's network, with the mounts of its spec and of its configuration.
+// Unlike Talos it grants no capability, so nothing in it can stop this machine.
+type container struct {
+	*scenario
+	extension extension
+	bundle    string
+	files     map[string]string // by mount path
+	env       []string
+	process   *rig.Process
+}
+
+func newContainer(t *testing.T) *container {
+	if _, err := rig.Find("runc"); err != nil || os.Geteuid() != 0 {
+		t.Skip("this needs root and runc")
+	}
+	c := &container{scenario: newScenario(t), bundle: t.TempDir(), files: map[string]string{}}
+	c.extension = unpackExtension(t)
+	t.Cleanup(func() {
+		_ = c.runc("delete", "--force", c.Name).Run() // It is gone already if it ended by itself.
+		if t.Failed() && c.process != nil {
+			t.Logf("the container's log:\n%s", c.process.Log())
+		}
+	})
+	return c
+}
+
+func (c *container) runc(args ...string) *exec.Cmd {
+	program, err := rig.Find("runc")
+	c.must(err)
+	return exec.Command(program, append([]string{"--root", filepath.Join(c.bundle, "state"), "--rootless=true"}, args...)...)
+}
+
+func (c *container) mounts() []specs.Mount {
+	mounts := []specs.Mount{
+		{Destination: "/proc", Type: "proc", Source: "proc"},
+		{Destination: "/dev", Type: "tmpfs", Source: "tmpfs"},
+		{Destination: "/etc/hosts", Type: "bind", Source: "/etc/hosts", Options: []string{"rbind", "ro"}},
+	}
+	onThisHost := map[string]string{
+		constants.MachineSocketPath: c.Service.MachinedSocket(),
+		"/var/lib/lastcall":         c.Service.Path("state"),
+		"/etc/ssl/certs":            c.Service.Path("certs"),
+	}
+	for _, mount := range c.extension.spec.Container.Mounts {
+		source, known := onThisHost[mount.Source]
+		if !known {
+			c.t.Fatalf("the spec mounts %s, for which this test has no stand-in", mount.Source)
+		}
+		if _, err := os.Stat(source); err != nil {
+			c.must(os.Mkdir(source, 0o700))
+		}
+		mount.Source = source
+		mounts = append(mounts, mount)
+	}
+	for mountPath, content := range c.files {
+		source := filepath.Join(c.bundle, strings.ReplaceAll(mountPath, "/", "-"))
+		c.must(os.WriteFile(source, []byte(content), 0o600))
+		mounts = append(mounts, specs.Mount{Destination: mountPath, Type: "bind", Source: source, Options: []string{"ro", "bind"}})
+	}
+	return mounts
+}
+
+func (c *container) run() {
+	c.t.Helper()
+	declared := c.extension.spec.Container
+	spec, err := json.Marshal(specs.Spec{
+		Version: "1.0.2",
+		Root:    &specs.Root{Path: c.extension.containerRoot(), Readonly: !declared.Security.WriteableRootfs},
+		Process: &specs.Process{
+			Args: append([]string{declared.Entrypoint}, declared.Args...), Env: append(c.env, declared.Environment...),
+			Cwd: "/", NoNewPrivileges: true, Capabilities: &specs.LinuxCapabilities{},
+		},
+		Mounts: c.mounts(),
+		Linux: &specs.Linux{Namespaces: []specs.LinuxNamespace{
+			{Type: specs.PIDNamespace}, {Type: specs.MountNamespace}, {Type: specs.UTSNamespace},
+		}},
+	})
+	c.must(err)
+	c.must(os.WriteFile(filepath.Join(c.bundle, "config.json"), spec, 0o600))
+	c.process, err = rig.StartProcess(c.runc("run", "--bundle", c.bundle, c.Name), filepath.Join(c.bundle, "container.log"))
+	c.must(err)
+}
+
+// stop expects a failure's exit code: after 0, Talos would never start the service again.
+func (c *container) stop() {
+	c.t.Helper()
+	c.must(c.process.Stop(talosPatience))
+	if c.process.ExitCode() == 0 {
+		c.t.Fatal("the service answered SIGTERM with exit code 0")
+	}
+}
+
+func (c *container) alive() error {
+	if !c.process.Running() {
+		return rig.Final(fmt.Errorf("the container ended with exit code %d", c.process.ExitCode()))
+	}
+	return nil
+}
+
+func (c *container) says(text string) func() error {
+	return func() error {
+		if strings.Contains(c.process.Log(), text) {
+			return nil
+		}
+		return errors.Join(c.alive(), fmt.Errorf("the log has no %q", text))
+	}
+}
+
+func TestExtensionRunsAnOutageUnderRunc(t *testing.T) {
+	c := newContainer(t)
+	c.database("db", 1)
+	c.configure(c.DatabaseHook())
+	kubeconfig, err := os.ReadFile(c.KubeconfigPath())
+	c.must(err)
+	// The node's name, the driver, its socket and the state folder are left to their defaults.
+	c.files["/etc/lastcall/config.yaml"] = fmt.Sprintf(`apiVersion: v1alpha1
+kind: Config
+ups: [{address: %q, username: %s, password: %s}]
+kubernetes: {kubeconfig: /etc/lastcall/kubeconfig, namespace: %s}`, c.UPS.Address(), rig.NUTUser, rig.NUTPassword, c.Name) + timers
+	c.files["/etc/lastcall/hook-cnpg.yaml"] = c.DatabaseHook()
+	c.files["/etc/lastcall/kubeconfig"] = string(kubeconfig)
+	c.Machine.SetService("ext-nut-client", "Running")
+	c.run()
+	c.await("the service warns of nut-client", c.says("nut-client"))
+
+	// Any change to its machine config restarts the service, even in mid-run.
+	c.hold()
+	c.stop()
+	c.run()
+	c.keep("the node still holds", func() error { return errors.Join(c.alive(), c.inPhase("holding")(), c.running()()) })
+
+	c.power("OB LB")
+	c.orderlyShutdown()
+	c.stop()
+
+	c.power("OL CHRG")
+	c.Machine.Boot()
+	c.files["/boot_id"], c.env = "the next boot\n", []string{"LASTCALL_BOOT_ID_FILE=/boot_id"}
+	c.run()
+	c.expectRestored(1)
+	c.stop()
+}
+
+func TestExtensionCannotHoldUpABoot(t *testing.T) {
+	c := newContainer(t)
+	c.run()
+	c.await("a service with no configuration has finished", func() error { return want("running", c.process.Running(), false, nil) })
+	c.must(want("exit code", c.process.ExitCode(), 0, nil))
+
+	c.files["/etc/lastcall/config.yaml"] = "apiVersion: v1alpha1\nkind: Config\nupz: []\n"
+	c.run()
+	c.await("a bad configuration is explained", c.says("upz"))
+	c.keep("the service stays up", c.alive)
+	c.stop()
+	c.must(c.hostCalls(0)())
+}

@@ -1,0 +1,244 @@
+package integration
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/lastcall-project/lastcall/integration/internal/rig"
+)
+
+// What people who come from upsmon rely on.
+
+func (s *scenario) asAdmin(more string) string {
+	return fmt.Sprintf("ups: [{address: %q, username: %s, password: %s, %s}]", s.UPS.Address(), rig.NUTAdmin, rig.NUTAdminPassword, more)
+}
+
+func (s *scenario) logins(ups *rig.UPS, n int) func() error {
+	return func() error {
+		got, err := ups.Logins()
+		return want("logins", got, n, err)
+	}
+}
+
+// upsmon is a real one, whose shutdown command only makes the file "stopped".
+type upsmon struct{ program, dir string }
+
+func (s *scenario) newUpsmon() upsmon {
+	program, err := rig.Find("upsmon")
+	if err != nil {
+		s.t.Skip(err)
+	}
+	dir, err := os.MkdirTemp("", "upsmon")
+	s.must(err)
+	s.t.Cleanup(func() { s.must(os.RemoveAll(dir)) })
+	s.must(os.Chmod(dir, 0o777))
+
+	s.must(os.WriteFile(filepath.Join(dir, "upsmon.conf"), fmt.Appendf(nil, `MONITOR %s 1 %s %s secondary
+SHUTDOWNCMD "echo > %s/stopped"
+POLLFREQ 1
+POLLFREQALERT 1
+FINALDELAY 2
+`, s.UPS.Address(), rig.NUTUser, rig.NUTPassword, dir), 0o644))
+	s.must(os.WriteFile(filepath.Join(dir, "flag.conf"), []byte("POWERDOWNFLAG "+dir+"/killpower\n"), 0o644))
+	return upsmon{program: program, dir: dir}
+}
+
+// command never runs upsmon as root, which would use this machine's pid file.
+func (u upsmon) command(conf string, args ...string) *exec.Cmd {
+	argv := append([]string{u.program, "-f", filepath.Join(u.dir, conf)}, args...)
+	if os.Geteuid() == 0 {
+		argv = append([]string{"setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "--pdeathsig=keep"}, argv...)
+	}
+	cmd := exec.Command(argv[0], argv[1:]...)
+	cmd.Env = []string{"PATH=" + u.dir} // No wall is found there, so nobody is told of a shutdown.
+	return cmd
+}
+
+func (u upsmon) acceptsFlag() bool { return u.command("flag.conf", "-K").Run() == nil }
+
+func TestPrimaryStopsAfterARealSecondary(t *testing.T) {
+	s := newScenario(t)
+	secondary := s.newUpsmon()
+	flag := filepath.Join(secondary.dir, "killpower")
+	s.database("db", 1)
+	s.watch(s.asAdmin("role: primary, hostSync: 60s, cutAfter: 80s"), "halt: {runtimeBelow: 5m}", fmt.Sprintf("host: {powerDownFlag: %q}", flag))
+	process, err := rig.StartProcess(secondary.command("upsmon.conf", "-F", "-p"), filepath.Join(secondary.dir, "upsmon.log"))
+	s.must(err)
+	t.Cleanup(process.Kill)
+	s.await("upsmon is logged in too", s.logins(s.UPS, 2))
+
+	// FSD cannot be taken back, so it waits for the commit.
+	s.hold()
+	status, err := s.UPS.Get("ups.status")
+	s.must(errors.Join(want("status", status, "OB DISCHRG", err), want("upsmon -K", secondary.acceptsFlag(), false, nil)))
+
+	// There is no LB: only our FSD can stop the secondary.
+	s.must(s.UPS.Set(map[string]string{"battery.runtime": "200"}))
+	call := s.orderlyShutdown()
+	for _, file := range []string{filepath.Join(secondary.dir, "stopped"), flag} {
+		if info, err := os.Stat(file); err != nil || info.ModTime().After(call.Time) {
+			t.Fatalf("%s was not there at the host call (%v); upsmon said:\n%s", file, err, process.Log())
+		}
+	}
+	s.must(want("upsmon -K", secondary.acceptsFlag(), true, nil))
+
+	s.must(s.Service.Restart())
+	s.await("the service is logged in again", s.loggedIn)
+	s.must(want("upsmon -K after a restart of the service", secondary.acceptsFlag(), true, nil))
+
+	// upsd restarts with its host. A flag left over would cut the power at the next reboot.
+	s.must(s.NUT.Restart())
+	s.cycle("OL CHRG")
+	s.expectRestored(1)
+	s.must(want("upsmon -K after a boot", secondary.acceptsFlag(), false, nil))
+}
+
+func TestThreeSuppliesOfWhichTwoAreNeeded(t *testing.T) {
+	s := newScenarioWith(t, rig.NUTOptions{Names: []string{"small", "large"}})
+	small, large := s.NUT.UPS(0), s.NUT.UPS(1)
+	s.database("db", 1)
+	s.watch("minSupplies: 2", fmt.Sprintf("ups: [{address: %q, username: %s, password: %s}, {address: %q, powerValue: 2, username: %[2]s, password: %[3]s}]",
+		small.Address(), rig.NUTUser, rig.NUTPassword, large.Address()))
+	s.await("the service is logged in to both", s.logins(large, 1))
+
+	s.must(small.SetStatus("OB LB"))
+	s.keep("two supplies are enough", s.untouched)
+	s.must(small.SetStatus("OL"))
+	s.must(large.SetStatus("OB LB"))
+	s.orderlyShutdown()
+}
+
+func TestFalseLowBatteryIsIgnored(t *testing.T) {
+	s := newScenario(t)
+	s.database("db", 1)
+	s.watch(s.asAdmin("ignoreLowBattery: true"))
+	s.power("OB LB")
+	s.await("the node holds", s.inPhase("holding"))
+	s.keep("it does not halt", s.hostCalls(0))
+	s.must(s.UPS.SetFSD())
+	s.orderlyShutdown()
+}
+
+func TestNotifyCommandHearsWhatUpsmonWouldSay(t *testing.T) {
+	s := newScenario(t)
+	file := s.Service.Path("notices")
+	s.watch(fmt.Sprintf(`notify: {command: [/bin/sh, -c, 'echo "$NOTIFYTYPE $UPSNAME $1" >> "$0"', %q]}`, file))
+	heard := func(types ...string) func() error {
+		return func() error {
+			text, err := os.ReadFile(file)
+			missing := types
+			for line := range strings.Lines(string(text)) {
+				if words := strings.Fields(line); len(missing) > 0 && len(words) > 2 && words[0] == missing[0] &&
+					(words[1] == s.UPS.Address() || words[0] == "SHUTDOWN") {
+					missing = missing[1:]
+				}
+			}
+			if len(missing) > 0 {
+				return errors.Join(err, fmt.Errorf("no %s in:\n%s", missing[0], text))
+			}
+			return nil
+		}
+	}
+
+	s.power("OB DISCHRG")
+	s.await("the outage is told", heard("ONBATT"))
+	s.power("OL")
+	s.await("its end is told", heard("ONBATT", "ONLINE"))
+	s.NUT.Stop()
+	s.await("the loss of upsd is told", heard("ONLINE", "COMMBAD"))
+	s.must(s.NUT.Start())
+	s.await("its return is told", heard("COMMBAD", "COMMOK"))
+	s.power("OB LB")
+	s.shutdown()
+	s.await("the halt is told", heard("COMMOK", "ONBATT", "LOWBATT", "SHUTDOWN"))
+}
+
+// outletDriver stands in for the driver of a UPS that has shutdown.return, which
+// dummy-ups lacks. It speaks NUT's driver protocol to the real upsd.
+type outletDriver struct {
+	mu       sync.Mutex
+	commands []string
+}
+
+func (s *scenario) replaceDriver(status string) *outletDriver {
+	folder, err := os.Readlink(fmt.Sprintf("/proc/%d/cwd", s.UPS.Driver().PID()))
+	s.must(err)
+	s.UPS.Driver().Kill()
+	socket := filepath.Join(folder, "dummy-ups-ups")
+	s.must(os.Remove(socket))
+	listener, err := net.Listen("unix", socket)
+	s.must(err)
+	rig.CloseAfter(s.t, listener)
+	driver := &outletDriver{}
+	go func() {
+		if conn, err := listener.Accept(); err == nil {
+			driver.serve(conn, status)
+		}
+	}()
+	return driver
+}
+
+func (d *outletDriver) serve(conn net.Conn, status string) {
+	defer func() { _ = conn.Close() }()
+	for lines := bufio.NewScanner(conn); lines.Scan(); {
+		verb, rest, _ := strings.Cut(lines.Text(), " ")
+		reply := map[string]string{
+			"PING": "PONG\n",
+			"SET":  "SETINFO " + rest + "\n",
+			"DUMPALL": `SETINFO ups.status "` + status + "\"\nSETINFO ups.delay.shutdown 20\nSETFLAGS ups.delay.shutdown RW STRING\n" +
+				"SETAUX ups.delay.shutdown 10\nADDCMD shutdown.return\nDATAOK\nDUMPDONE\n",
+		}[verb]
+		if verb == "SET" || verb == "INSTCMD" {
+			d.mu.Lock()
+			d.commands = append(d.commands, strings.ReplaceAll(lines.Text(), `"`, ""))
+			d.mu.Unlock()
+		}
+		_, _ = conn.Write([]byte(reply))
+	}
+}
+
+func (d *outletDriver) got(commands ...string) func() error {
+	return func() error {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		if !slices.Equal(d.commands, commands) {
+			return fmt.Errorf("the UPS got %q, want %q", d.commands, commands)
+		}
+		return nil
+	}
+}
+
+func TestShutdownReturnCyclesTheOutletsLate(t *testing.T) {
+	s := newScenario(t)
+	s.watch(s.asAdmin("role: primary, shutdownReturn: 3m"))
+	driver := s.replaceDriver("OB LB")
+	s.shutdown()
+	sent := driver.got("SET ups.delay.shutdown 180", "INSTCMD shutdown.return")
+	s.await("the delay is raised and then the command is sent", sent)
+	s.keep("it is sent once", sent)
+}
+
+func TestOutletsAreLeftAloneUnlessConfigured(t *testing.T) {
+	s := newScenario(t)
+	s.watch(s.asAdmin("role: primary"))
+	driver := s.replaceDriver("OB LB")
+	s.shutdown()
+	s.keep("the UPS gets no command", driver.got())
+}
+
+func TestUPSWithoutShutdownReturnStillHalts(t *testing.T) {
+	s := newScenarioWith(t, rig.NUTOptions{Vars: map[string]string{"ups.delay.shutdown": "300"}})
+	s.watch(s.asAdmin("role: primary, shutdownReturn: 3m"))
+	s.power("OB LB")
+	s.shutdown()
+	s.await("the log says why the outlets stay on", s.logged("shutdown.return", "cmd-not-supported"))
+}
