@@ -11,7 +11,7 @@ import (
 const flag = `
 targets: {selector: app=tools}
 check: {command: [get]}
-do: {command: [set]}
+do: {command: [set], timeout: 5s}
 undo: {command: [unset]}
 attempts: 2
 `
@@ -108,5 +108,7 @@ func TestBadSections(t *testing.T) {
 		"{targets: {names: [a]}, do: {command: [x]}, undo: {}}":   "undo.command: is missing",
 		"{targets: {names: [a]}, do: {command: [x], expect: ok}}": "do.expect: undeclared",
 		"{do: {command: [x]}, attempts: 0}":                       "attempts:",
+
+		"{targets: {names: [a]}, do: {command: [x]}, fallback: {command: [y]}}": "do.timeout: is missing",
 	})
 }

@@ -56,6 +56,9 @@ func (s Steps[C]) Procedure(each bool, build func(section C, key string) (*Call,
 	if each && h.do.in == nil {
 		return nil, &hook.SpecError{Key: "each", Problem: "has no targets to go through", Remedy: "remove it, or use path and targets"}
 	}
+	if h.fallback != nil && h.do.timeout == 0 {
+		return nil, &hook.SpecError{Key: "do.timeout", Problem: "is missing, so a call that hangs would leave the fallback no time", Remedy: "give a time such as 10s"}
+	}
 	h.check.defaultTimeout(probeTimeout)
 	h.healthy.defaultTimeout(probeTimeout)
 	h.undo.defaultTimeout(s.UndoFor)

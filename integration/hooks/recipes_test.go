@@ -1,0 +1,252 @@
+package hooks
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+
+	"sigs.k8s.io/yaml"
+
+	"github.com/lastcall-project/lastcall/integration/internal/rig"
+	"github.com/lastcall-project/lastcall/pkg/hook"
+)
+
+// specimen is one object that a recipe acts on. The test plays its operator.
+// All but the schema is YAML.
+type specimen struct {
+	schema
+	spec string
+	// held is the merge patch that the recipe must make.
+	held string
+	// running and stopped are the statuses that the operator would write.
+	running, stopped string
+	// podLabels are those of a pod that the recipe must wait for.
+	podLabels string
+}
+
+const (
+	suspended  = "{spec: {suspend: true}}"
+	kedaPaused = `{metadata: {annotations: {autoscaling.keda.sh/paused: "true"}}}`
+	volumeSpec = "{accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}"
+)
+
+func condition(kind, status, reason string) string {
+	return fmt.Sprintf(`{conditions: [{type: %s, status: %q, reason: %s, message: "", lastTransitionTime: "2026-01-01T00:00:00Z"}]}`, kind, status, reason)
+}
+
+var specimens = map[string][]specimen{
+	"flux": {{
+		schema: schema{"flux-kustomization.yaml", "kustomize.toolkit.fluxcd.io", "v1", "Kustomization", "kustomizations"},
+		spec:   "{interval: 1m, prune: true, sourceRef: {kind: GitRepository, name: x}}", held: suspended,
+	}, {
+		schema: schema{"flux-helmrelease.yaml", "helm.toolkit.fluxcd.io", "v2", "HelmRelease", "helmreleases"},
+		spec:   "{interval: 1m, suspend: false, chartRef: {kind: OCIRepository, name: x}}", held: suspended,
+	}},
+	"argocd": {{
+		schema: schema{"argocd-application.yaml", "argoproj.io", "v1alpha1", "Application", "applications"},
+		spec:   "{project: default, destination: {namespace: x}}",
+		held:   `{metadata: {annotations: {argocd.argoproj.io/skip-reconcile: "true"}}}`,
+	}},
+	"cronjobs": {{
+		schema: schema{"", "batch", "v1", "CronJob", "cronjobs"}, held: suspended,
+		spec: "{schedule: '@daily', jobTemplate: {spec: {template: {spec: {restartPolicy: Never, containers: [{name: x, image: x}]}}}}}",
+	}},
+	"keda": {{
+		schema: schema{"keda-scaledobject.yaml", "keda.sh", "v1alpha1", "ScaledObject", "scaledobjects"},
+		spec:   "{scaleTargetRef: {name: x}, triggers: [{type: cpu, metadata: {value: '50'}}]}", held: kedaPaused,
+		stopped: "{conditions: [{type: Paused, status: 'True'}]}",
+	}, {
+		schema: schema{"", "keda.sh", "v1alpha1", "ScaledJob", "scaledjobs"},
+		spec:   "{triggers: []}", held: kedaPaused, stopped: "{conditions: [{type: Paused, status: 'True'}]}",
+	}},
+	"kubevirt": {{
+		schema: schema{"", "kubevirt.io", "v1", "VirtualMachine", "virtualmachines"},
+		spec:   "{running: true}", held: "{spec: {runStrategy: Halted, running: null}}",
+		running: "{created: true, ready: true}", stopped: "{created: null, ready: null}",
+	}},
+	"percona-xtradb": {{
+		schema: schema{"percona-xtradb.yaml", "pxc.percona.com", "v1", "PerconaXtraDBCluster", "perconaxtradbclusters"},
+		spec:   "{pxc: {size: 3}}", held: "{spec: {pause: true}}", running: "{state: ready}", stopped: "{state: paused}",
+		podLabels: "{app.kubernetes.io/name: percona-xtradb-cluster, app.kubernetes.io/instance: x}",
+	}},
+	"percona-mongodb": {{
+		schema: schema{"percona-mongodb.yaml", "psmdb.percona.com", "v1", "PerconaServerMongoDB", "perconaservermongodbs"},
+		spec:   "{image: x}", held: "{spec: {pause: true}}", running: "{state: ready, ready: 1, size: 1}", stopped: "{state: paused, ready: 0}",
+		podLabels: "{app.kubernetes.io/name: percona-server-mongodb, app.kubernetes.io/instance: x}",
+	}},
+	"crunchy": {{
+		schema: schema{"crunchy-postgrescluster.yaml", "postgres-operator.crunchydata.com", "v1beta1", "PostgresCluster", "postgresclusters"},
+		spec:   "{postgresVersion: 17, instances: [{name: a, dataVolumeClaimSpec: " + volumeSpec + "}]}", held: "{spec: {shutdown: true}}",
+		running:   "{instances: [{name: a, replicas: 1, readyReplicas: 1}]}",
+		podLabels: "{postgres-operator.crunchydata.com/cluster: x, postgres-operator.crunchydata.com/instance: x-a}",
+	}},
+	"mariadb": {{
+		schema: schema{"mariadb.yaml", "k8s.mariadb.com", "v1alpha1", "MariaDB", "mariadbs"},
+		spec:   "{replicas: 1}", held: suspended, running: condition("Ready", "True", "Running"), stopped: condition("Ready", "True", "Suspended"),
+	}},
+	"prometheus": {{
+		schema: schema{"prometheus.yaml", "monitoring.coreos.com", "v1", "Prometheus", "prometheuses"},
+		spec:   "{retention: 1d}", held: "{spec: {replicas: 0}}",
+		podLabels: "{app.kubernetes.io/name: prometheus, operator.prometheus.io/name: x}",
+	}},
+}
+
+func TestRecipesPatchRealSchemasAndUndoExactly(t *testing.T) {
+	t.Parallel()
+	for recipe, objects := range specimens {
+		t.Run(recipe, func(t *testing.T) { newScenario(t).playRecipe(recipe, objects) })
+	}
+}
+
+func (s *scenario) playRecipe(recipe string, objects []specimen) {
+	var paths []string
+	for _, o := range objects {
+		if o.group != "batch" {
+			s.install(o.schema)
+		}
+		s.apply(o.manifest(s, "{}"))
+		s.startUp(o)
+		paths = append(paths, o.path("x"))
+	}
+	restored := s.unchanged(paths...)
+	s.watch(fmt.Sprintf("name: r\nrecipe: %s\nnamespaces: [$NS]\ntimeout: 5m", recipe))
+
+	s.must(s.UPS.SetStatus("OB"))
+	for _, o := range objects {
+		s.await(o.kind+" is patched", func() error { return holds(s.get(o.path("x")), s.parse(o.held)) })
+		if o.stopped != "" {
+			s.stays("preparing")
+			s.setStatus(o.schema, o.stopped)
+		}
+		if o.podLabels != "" {
+			s.stays("preparing")
+			s.must(s.API.Do(s.t.Context(), http.MethodDelete, rig.PodPath(s.Name, "x-0"), nil, nil))
+		}
+	}
+	s.reaches("holding")
+
+	s.must(s.UPS.SetStatus("OL"))
+	s.await("all is as before", restored)
+	for _, o := range objects {
+		if o.running != "" || o.podLabels != "" {
+			s.stays("restoring")
+			s.startUp(o)
+		}
+	}
+	s.reaches("watching")
+	s.expectStrictPatches(objects)
+	for _, o := range objects {
+		// This conflicts if lastcall still owns a field that it had set.
+		s.apply(o.manifest(s, o.held))
+	}
+}
+
+func (s *scenario) expectStrictPatches(objects []specimen) {
+	s.t.Helper()
+	requests, err := s.Requests()
+	s.must(err)
+	for _, o := range objects {
+		patches := slices.DeleteFunc(slices.Clone(requests), func(r rig.AuditEvent) bool {
+			return r.Verb != "patch" || r.ObjectRef.Resource != o.plural || r.ResponseStatus.Code != http.StatusOK
+		})
+		if len(patches) == 0 || slices.ContainsFunc(patches, func(r rig.AuditEvent) bool { return !strings.Contains(r.RequestURI, "fieldValidation=Strict") }) {
+			s.t.Errorf("%s was not patched with strict validation: %+v", o.kind, patches)
+		}
+	}
+}
+
+func (s *scenario) startUp(o specimen) {
+	s.t.Helper()
+	if o.running != "" {
+		s.setStatus(o.schema, o.running)
+	}
+	if o.podLabels != "" {
+		s.apply("{apiVersion: v1, kind: Pod, metadata: {name: x-0, namespace: $NS, labels: " + o.podLabels + "}, spec: {containers: [{name: x, image: x}]}}")
+	}
+}
+
+// setStatus is strict too, so that a condition on a field that the real schema lacks fails the test.
+func (s *scenario) setStatus(c schema, status string) {
+	s.t.Helper()
+	path := s.local(c.path("x")) + "/status?fieldValidation=Strict"
+	s.must(s.API.Do(s.t.Context(), http.MethodPatch, path, s.parse("{status: "+status+"}"), nil))
+}
+
+func (s *scenario) parse(text string) (object map[string]any) {
+	s.t.Helper()
+	s.must(yaml.Unmarshal([]byte(text), &object))
+	return object
+}
+
+func (o specimen) manifest(s *scenario, patch string) string {
+	object := s.parse(fmt.Sprintf("{apiVersion: %s/%s, kind: %s, metadata: {name: x, namespace: $NS}, spec: %s}", o.group, o.version, o.kind, o.spec))
+	for section, fields := range s.parse(patch) {
+		for key, value := range fields.(map[string]any) {
+			if hook.Object(object).Child(section)[key] = value; value == nil {
+				delete(hook.Object(object).Child(section), key)
+			}
+		}
+	}
+	text, err := json.Marshal(object)
+	s.must(err)
+	return string(text)
+}
+
+// holds checks that a merge patch would change nothing.
+func holds(object hook.Object, patch map[string]any) (err error) {
+	for key, value := range patch {
+		if below, ok := value.(map[string]any); ok {
+			err = errors.Join(err, holds(object.Child(key), below))
+		} else {
+			err = errors.Join(err, want(key, fmt.Sprint(object[key]), fmt.Sprint(value), nil))
+		}
+	}
+	return err
+}
+
+func TestLonghornRecipeHoldsTheHaltAndTheRestore(t *testing.T) {
+	s := newScenario(t)
+	volume, node := schema{"longhorn.yaml", "longhorn.io", "v1beta2", "Volume", "volumes"}, schema{"longhorn.yaml", "longhorn.io", "v1beta2", "Node", "nodes"}
+	for _, c := range []schema{volume, node} {
+		s.install(c)
+		s.apply(specimen{schema: c, spec: "{}"}.manifest(s, "{}"))
+	}
+	s.setStatus(volume, "{state: attached}")
+	s.watch("name: r\nrecipe: longhorn\nnamespaces: [$NS]")
+	hostCalls := func(count int) func() error {
+		return func() error { return want("host calls", len(s.HostCalls()), count, nil) }
+	}
+
+	s.must(s.UPS.SetStatus("OB LB"))
+	s.logs("r-detached", "waiting for")
+	rig.Consistently(t, quiet, "the host waits", hostCalls(0))
+	s.setStatus(volume, "{state: detached}")
+	s.await("the host is called", hostCalls(1))
+
+	s.must(s.PowerOff())
+	s.must(s.UPS.SetStatus("OL"))
+	s.must(s.Boot())
+	s.must(s.StartKubernetes())
+	s.logs("r-ready", "waiting for")
+	s.stays("restoring")
+	s.setStatus(node, "{conditions: [{type: Ready, status: 'True'}]}")
+	s.reaches("watching")
+}
+
+func TestMariaDBRecipeScalesOnlyTheOperatorsStatefulSets(t *testing.T) {
+	s := newScenario(t)
+	const owned = "namespace: $NS, ownerReferences: [{apiVersion: k8s.mariadb.com/v1alpha1, kind: MariaDB, name: x, uid: x, controller: true}]"
+	s.apply(strings.Replace(workload("StatefulSet", "db", 1, ""), "namespace: $NS", owned, 1), workload("StatefulSet", "other", 1, ""))
+	s.await("both run", func() error { return errors.Join(s.pods("db", 1)(), s.pods("other", 1)()) })
+	restored := s.unchanged(statefulSets+"db", statefulSets+"other")
+	s.watch("name: r\nrecipe: mariadb\nnamespaces: [$NS]\noverride: {suspend: null}")
+
+	s.power("OB", "holding")
+	s.must(errors.Join(s.pods("db", 0)(), s.pods("other", 1)()))
+	s.power("OL", "watching")
+	s.must(restored())
+}
