@@ -11,6 +11,7 @@ cat >/tmp/patroni.yaml <<CONFIG
 scope: $CLUSTER
 name: $HOSTNAME
 tags: $tags
+watchdog: {mode: "off"}
 restapi: {listen: "0.0.0.0:8008", connect_address: "$POD_IP:8008", $RESTAPI}
 kubernetes:
   namespace: default
