@@ -1,7 +1,7 @@
 # Shuts Crunchy's PostgreSQL clusters down, each primary last.
 apiVersion: v1alpha1
 kind: Hook
-name: clusters
+name: crunchy
 wave: 30
 timeout: 3m
 patch:

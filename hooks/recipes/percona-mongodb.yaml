@@ -1,7 +1,7 @@
 # Pauses Percona MongoDB clusters. The operator puts this off while a backup runs.
 apiVersion: v1alpha1
 kind: Hook
-name: clusters
+name: percona-mongodb
 wave: 30
 timeout: 5m
 patch:

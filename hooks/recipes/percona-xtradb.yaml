@@ -1,7 +1,7 @@
 # Pauses Percona XtraDB clusters.
 apiVersion: v1alpha1
 kind: Hook
-name: clusters
+name: percona-xtradb
 wave: 30
 timeout: 5m
 patch:

@@ -1,0 +1,90 @@
+package main
+
+import (
+	"errors"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/lastcall-project/lastcall/internal/config"
+	"github.com/lastcall-project/lastcall/internal/engine"
+	"github.com/lastcall-project/lastcall/pkg/hook"
+)
+
+func loadHooks(t *testing.T, name, documents string) []config.Hook {
+	t.Helper()
+	const head = "{apiVersion: v1alpha1, kind: Config, ups: [{address: ups@localhost}], kubernetes: {kubeconfig: /k}}\n---\n"
+	cfg, err := config.Parse(name, []byte(head+documents), catalog)
+	if err == nil {
+		err = errors.Join(cfg.Broken...)
+	}
+	if err != nil || len(cfg.Hooks) == 0 {
+		t.Fatalf("%s gives no hooks: %v", name, err)
+	}
+	return cfg.Hooks
+}
+
+func readPage(t *testing.T, name string) string {
+	t.Helper()
+	page, err := os.ReadFile("../../docs/" + name)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(page)
+}
+
+func TestEveryRecipeLoadsByNameAndAsPrintedAndIsDocumented(t *testing.T) {
+	all, err := readRecipes()
+	if err != nil || len(all) == 0 {
+		t.Fatalf("no recipes: %v", err)
+	}
+	page := readPage(t, "recipes.md")
+	var together []string
+	for _, r := range all {
+		used := loadHooks(t, r.Name, "{apiVersion: v1alpha1, kind: Hook, name: x, namespaces: [y], selector: a=b, recipe: "+r.Name+"}")
+		if printed := loadHooks(t, r.Name, r.YAML); len(printed) != len(used) {
+			t.Errorf("%s has %d parts, and %d as printed", r.Name, len(used), len(printed))
+		}
+		if !strings.HasPrefix(r.YAML, "# ") || !strings.Contains(page, "`"+r.Name+"`") {
+			t.Errorf("%s needs a summary in its first line and a row in docs/recipes.md", r.Name)
+		}
+		together = append(together, r.YAML)
+	}
+	// Parts that share a name could not be pasted into one configuration.
+	loadHooks(t, "all recipes", strings.Join(together, "---\n"))
+}
+
+func TestTheManualsHooksLoad(t *testing.T) {
+	for _, name := range []string{"hooks.md", "recipes.md"} {
+		for _, block := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(readPage(t, name), -1) {
+			loadHooks(t, name, block[1])
+		}
+	}
+}
+
+func TestTheWorkedExampleRestoresInTheRunbooksOrder(t *testing.T) {
+	cfg, err := config.Load("../../examples/flux-cnpg-ceph.yaml", catalog)
+	if err != nil || len(cfg.Broken) > 0 {
+		t.Fatalf("error %v in %+v", err, cfg)
+	}
+	var waves []string
+	for _, wave := range engine.RestoreOrder(cfg.Hooks) {
+		var names []string
+		for _, h := range wave {
+			names = append(names, h.Name)
+		}
+		if wave[0].At == hook.AtHalt {
+			names = append(names, "(halt)")
+		}
+		waves = append(waves, strings.Join(names, " "))
+	}
+	want := []string{
+		"nas", "ceph-mons (halt)", "ceph-osds (halt)", "ceph-gateways (halt)", "ceph-operator (halt)", "ceph-noout", "ceph-clean",
+		"databases", "shop ceph-users", "flux-kustomizations flux-helmreleases cronjobs",
+	}
+	if !slices.Equal(waves, want) {
+		t.Errorf("got %q\nwant %q", waves, want)
+	}
+}
