@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"net/http"
 	"os"
 	"os/signal"
 	"syscall"
@@ -14,15 +15,12 @@ import (
 	"github.com/lastcall-project/lastcall/internal/agent"
 	"github.com/lastcall-project/lastcall/internal/config"
 	"github.com/lastcall-project/lastcall/internal/control"
-	"github.com/lastcall-project/lastcall/internal/host"
-	"github.com/lastcall-project/lastcall/internal/host/talos"
 	"github.com/lastcall-project/lastcall/internal/logging"
 	"github.com/lastcall-project/lastcall/internal/sequence"
 )
 
 const (
 	configRetry = 30 * time.Second
-	probeLimit  = 10 * time.Second
 )
 
 var _ = register(func() *cobra.Command {
@@ -89,6 +87,20 @@ func runUnderTalos(ctx context.Context, source *configPath) error {
 	return errors.New("stopped by a signal")
 }
 
+// service is the running agent and its control socket.
+type service struct {
+	*agent.Agent
+	routes *http.ServeMux
+}
+
+// attendants run beside the agent until the service stops. Each file adds its own.
+var attendants []func(context.Context, service)
+
+func attend(attendant func(context.Context, service)) bool {
+	attendants = append(attendants, attendant)
+	return true
+}
+
 func serve(ctx context.Context, cfg *config.Config, source *configPath) error {
 	log := logging.New(cfg.Log, os.Stderr)
 	defer func() { _ = log.Sync() }()
@@ -107,12 +119,15 @@ func serve(ctx context.Context, cfg *config.Config, source *configPath) error {
 	for _, broken := range cfg.Broken {
 		log.Error("A HOOK IS DISABLED; the watch and the halt go on without it", zap.Error(broken))
 	}
+	running := service{Agent: a, routes: control.Routes(a)}
+	for _, attendant := range attendants {
+		go attendant(ctx, running)
+	}
 	go func() {
-		if err := control.Serve(ctx, cfg.StateDir, control.Routes(a)); err != nil {
+		if err := control.Serve(ctx, cfg.StateDir, running.routes); err != nil {
 			log.Warn("commands cannot reach the service", zap.Error(err))
 		}
 	}()
-	go warnOfHost(ctx, a.Driver, cfg.Host.Action, log)
 	go func() {
 		if awaitReload(ctx, hangUps, source, a, log) {
 			stop(errReload)
@@ -161,19 +176,5 @@ func awaitReload(ctx context.Context, hangUps <-chan os.Signal, source *configPa
 			return true
 		}
 		log.Error("the new configuration is wrong, so the old one stays", zap.Error(err))
-	}
-}
-
-// warnOfHost shows on mains what would keep the host from stopping.
-func warnOfHost(ctx context.Context, driver host.Driver, action host.Action, log *zap.Logger) {
-	limited, cancel := context.WithTimeout(ctx, probeLimit)
-	defer cancel()
-	if err := driver.Probe(limited, action); err != nil && ctx.Err() == nil {
-		log.Error("the host could not be stopped now", zap.Error(err))
-	}
-	if machined, ok := driver.(*talos.Driver); ok {
-		if running, err := machined.NUTClientRunning(limited); err == nil && running {
-			log.Warn("nut-client runs beside lastcall, and would cordon and drain under its hooks; remove that extension")
-		}
 	}
 }

@@ -43,6 +43,8 @@ type Options struct {
 	Journal  *journal.Store
 	Notifier *notify.Notifier
 	Log      *zap.Logger
+	// Touched, if set, is told of each object that a hook changes or deletes.
+	Touched func(engine.Touch)
 	// Alive is called by the loop at least once a second. It must not block.
 	Alive func()
 }
@@ -98,7 +100,7 @@ func New(o Options) *Agent {
 		inbox: make(chan func()), stopped: make(chan struct{}),
 		ups: make([]UPSHealth, len(cfg.UPS)), tasks: map[int]*task{}, followers: map[chan Progress]struct{}{}, failing: map[string]bool{},
 	}
-	a.engine = engine.Engine{Kube: kube.New(cfg.Kubernetes.Kubeconfig), Journal: o.Journal, Essential: Judge(cfg), Log: o.Log}
+	a.engine = engine.Engine{Kube: kube.New(cfg.Kubernetes.Kubeconfig), Journal: o.Journal, Essential: Judge(cfg), Log: o.Log, Touched: o.Touched}
 	if cfg.Kubernetes.Kubeconfig != "" {
 		a.group = peers.NewGroup(a.engine.Kube, cfg.Kubernetes.Namespace, o.Log)
 	}
@@ -112,6 +114,9 @@ func New(o Options) *Agent {
 
 // Snapshot returns the latest state.
 func (a *Agent) Snapshot() Snapshot { return *a.snapshot.Load() }
+
+// Kube is the agent's client of the API server.
+func (a *Agent) Kube() *kube.Client { return a.engine.Kube }
 
 // Run runs until ctx ends. A run that is under way goes on at the next start.
 func (a *Agent) Run(ctx context.Context) {

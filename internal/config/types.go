@@ -105,11 +105,6 @@ type Host struct {
 	PowerDownFlag string        `yaml:"powerDownFlag" doc:"upsmon's POWERDOWNFLAG, written by a primary before it stops."`
 }
 
-// Notify lists the listeners.
-type Notify struct {
-	Command []string `yaml:"command" doc:"Program run for each notice, with upsmon's NOTIFYTYPE and UPSNAME."`
-}
-
 // Log shapes the service's log.
 type Log struct {
 	Level  string `yaml:"level" enum:"debug,info,warn,error" doc:"Least level that is written."`

@@ -16,7 +16,11 @@ func (w *worker) do(ctx context.Context, a hook.Action) hook.Result {
 	switch a := a.(type) {
 	case hook.Delete:
 		return w.permitted(ctx, a.Ref, "", "delete", 0, func(ctx context.Context) hook.Result {
-			return hook.Result{Err: view.Delete(ctx, a.Ref)}
+			err := view.Delete(ctx, a.Ref)
+			if err == nil {
+				w.session.Tell(Touch{Ref: a.Ref, By: w.pass.Hook.Name, Cause: w.pass.Run().Cause})
+			}
+			return hook.Result{Err: err}
 		})
 	case hook.Exec:
 		a.Pod.Type = kube.Pod

@@ -40,6 +40,24 @@ type Engine struct {
 	Journal   *journal.Store
 	Essential essential.Judge
 	Log       *zap.Logger
+	// Touched, if set, is told of each object that a hook changes or deletes. It
+	// must not block.
+	Touched func(Touch)
+}
+
+// Touch is one object that a run has stopped.
+type Touch struct {
+	Ref hook.Ref
+	// By is the hook's name.
+	By    string
+	Cause hook.Cause
+}
+
+// Tell passes a touch on, if anybody listens.
+func (e Engine) Tell(t Touch) {
+	if e.Touched != nil {
+		e.Touched(t)
+	}
 }
 
 // Session is the engine's memory of one stretch of work: all the stopping in a

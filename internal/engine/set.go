@@ -77,6 +77,9 @@ func (w *worker) set(ctx context.Context, set map[string]any) (bool, error) {
 	if err := w.write(ctx, write); err != nil {
 		return false, err
 	}
+	if write.Changes {
+		w.session.Tell(Touch{Ref: w.target.Ref, By: change.Hook, Cause: run.Cause})
+	}
 	if w.written = string(wish); reverted {
 		w.redone++
 		w.log.Warn("the change was made again: "+w.blame(write), zap.Int("times", w.redone))
