@@ -53,7 +53,8 @@ func (h *host) runApp(t *testing.T, name string, stopSeconds int) {
 // that it returns gives, by name, the etcd revision at which each object first met the test.
 func (h *host) firstRevisions(t *testing.T, resource schema.GroupVersionResource, test func(watch.EventType, *unstructured.Unstructured) bool) func(prefix string) int {
 	t.Helper()
-	watcher, err := h.lab.Client.Dynamic.Resource(resource).Watch(t.Context(), metav1.ListOptions{})
+	// Debian's etcd is too old for a watch that starts from no version.
+	watcher, err := h.lab.Client.Dynamic.Resource(resource).Watch(t.Context(), metav1.ListOptions{ResourceVersion: "0"})
 	rig.Check(t, err)
 	revisions := map[string]int{}
 	var watching sync.WaitGroup
