@@ -37,21 +37,10 @@ func (n *Node) StartLastcall(t testing.TB, config string) {
 	n.Must(t, "systemctl", "restart", "lastcall")
 }
 
-// lastcallKubeconfig gives lastcall its account in the namespace "lastcall".
+// lastcallKubeconfig has only the rights that "lastcall init" derives from the node's configuration.
 func (n *Node) lastcallKubeconfig(t testing.TB) []byte {
 	t.Helper()
-	n.lab.Apply(t, `
-{apiVersion: v1, kind: Namespace, metadata: {name: lastcall}}
----
-{apiVersion: v1, kind: ServiceAccount, metadata: {name: lastcall, namespace: lastcall}}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata: {name: lastcall}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}
-subjects: [{kind: ServiceAccount, name: lastcall, namespace: lastcall}]
-`)
-	token, err := n.lab.Client.Token(t.Context(), "lastcall", "lastcall")
+	token, err := n.lab.Client.Grant(t.Context(), n.HostPath(ConfigFile))
 	check(t, err)
 	return n.lab.kubeconfig(t, n.APIServer(), &clientcmdapi.AuthInfo{Token: token})
 }
