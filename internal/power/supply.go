@@ -208,7 +208,8 @@ func (t *tracker) tick() {
 		t.fireHalt(fmt.Sprintf("no word from the UPS for %s on battery", silence.Value), true)
 	case t.Halt != "":
 	case t.Low && !t.supply.IgnoreLowBattery && t.now-t.LowSince >= t.supply.LowBatteryFor:
-		t.fireHalt("low battery (OB LB)", false)
+		// Behind a stale FSD, the primary's new one cannot be seen.
+		t.fireHalt("low battery (OB LB)", t.FSD == LatchIgnored)
 	default:
 		if why := t.crossed(halt, &t.haltUnder); why != "" {
 			t.fireHalt(why, false)

@@ -73,6 +73,7 @@ func (m *machine) runClock() {
 	case clock.Length == 0:
 		m.cancel(Task{Kind: Uncordon}, "")
 		m.rerunHooks()
+		m.Run.Why = v.Halt
 		m.setClock(length)
 		m.enter(Draining, fmt.Sprintf("%s; the host is called within %s", v.Halt, length))
 	case v.CutAfter > 0 && !clock.Cut && m.now+length < clock.Start+clock.Length:

@@ -276,7 +276,7 @@ func (m *machine) restored() {
 func (m *machine) uncordon() {
 	v := m.verdict
 	unheard := v.Unheard && m.now-m.started >= unheardUncordon
-	calledOff := m.Phase == Holding && !m.Run.Dormant
+	calledOff := m.Phase == Holding && m.Run.Goal == Power && !m.Run.Dormant
 	if m.mayBeCordoned && v.Waiting != "" && (unheard || v.OnBattery || calledOff) {
 		m.mayBeCordoned = false
 		m.cancel(Task{Kind: Uncordon}, "")

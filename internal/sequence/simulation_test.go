@@ -1,0 +1,94 @@
+package sequence_test
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+)
+
+var (
+	outages   = flag.Uint64("outages", 10_000, "how many outages to simulate")
+	firstSeed = flag.Uint64("seed", 1, "the seed of the first outage")
+)
+
+// TestSimulation holds random outages on one to five nodes against the promises.
+// A failure is shrunk, and printed as a script for testdata/outages.
+func TestSimulation(t *testing.T) {
+	for seed := *firstSeed; seed < *firstSeed+*outages; seed++ {
+		lines := randomScript(rand.New(rand.NewPCG(seed, 0)))
+		if simulate(lines, nil) == "" {
+			continue
+		}
+		lines = shrink(lines)
+		var transcript strings.Builder
+		broken := simulate(lines, &transcript)
+		t.Fatalf("seed %d: %s\n%s\n----\n%s", seed, broken, strings.Join(lines, "\n"), &transcript)
+	}
+}
+
+func simulate(lines []string, transcript *strings.Builder) (broken string) {
+	w := newWorld(parseScript(lines), 800*time.Millisecond, 3*time.Second)
+	w.transcript = transcript
+	w.play()
+	w.settle()
+	return w.broken
+}
+
+// shrink drops every line that the broken promise does not depend on.
+func shrink(lines []string) []string {
+	promise := func(lines []string) string {
+		name, _, _ := strings.Cut(simulate(lines, nil), " on node")
+		return name
+	}
+	want := promise(lines)
+	for i := len(lines) - 1; i >= 0; i-- {
+		words := strings.Fields(lines[i])
+		named := func(line string) bool { return line != lines[i] && slices.Contains(strings.Fields(line), words[1]) }
+		if words[0] == "node" && slices.ContainsFunc(lines, named) {
+			continue
+		}
+		if fewer := slices.Delete(slices.Clone(lines), i, i+1); promise(fewer) == want {
+			lines = fewer
+		}
+	}
+	return lines
+}
+
+func randomScript(r *rand.Rand) []string {
+	pick := func(choices ...string) string { return choices[r.IntN(len(choices))] }
+	seconds := func(most int) time.Duration { return time.Duration(1+r.IntN(most*10)) * 100 * time.Millisecond }
+	behaviour := func() string {
+		return pick("takes "+seconds(3).String(), "takes "+seconds(3).String(), "takes "+seconds(30).String(), "hangs", "fails")
+	}
+	lines := []string{
+		"set prepare.onBattery " + pick("3s", "10s", "off"), "set restore.onMains " + pick("3s", "12s"),
+		"set halt.deadline " + pick("10s", "20s", "45s"), "set host.action " + pick("poweroff", "reboot"),
+		"set halt.staleFSD 15s", "set restore.peerWait 20s", "set restore.noReading 20s", "set restore.chargeWait 20s",
+		"step drain " + behaviour(),
+	}
+	var names []string
+	for i := range 1 + r.IntN(5) {
+		names = append(names, string(rune('a'+i)))
+		lines = append(lines, fmt.Sprint("node ", names[i], pick("", "", "", " ups=2"), pick("", " control-plane"), pick("", "", "", " primary")))
+	}
+	for i := range r.IntN(4) {
+		lines = append(lines, fmt.Sprintf("hook h%d %s %s %s%s", i, pick("10", "20", "30"), pick("5s", "20s", "60s"), behaviour(), pick("", "", "", " halt")))
+	}
+
+	at := time.Second
+	lines = append(lines, at.String()+" ups "+pick("OB", "OB", "OB LB"))
+	for range 2 + r.IntN(9) {
+		at += seconds([]int{2, 6, 15}[r.IntN(3)])
+		name := pick(names...)
+		status := pick("ups ", "ups ", "ups ", "ups2 ") + pick("OL", "OL", "OL charge=10", "OB", "OB", "OB LB", "OB LB", "FSD OB LB",
+			"FSD OL", "OB runtime=60", "OB charge=20 charge.low=10", "OB CAL LB", "OL LB", "OL OFF", "silent", "WAIT")
+		lines = append(lines, at.String()+" "+pick(status, status, status, status, status, status, "api down", "api up",
+			fmt.Sprint("crash ", name, " ", seconds(8)), fmt.Sprint("stall ", name, " ", seconds(20)), fmt.Sprint("reset ", name, " ", seconds(10)),
+			pick("refuse "+name+" 2", "release "+name, "abort "+name, "ask "+name+" "+pick("prepare", "drill", "full-drill", "reboot", "poweroff"))))
+	}
+	return append(lines, (at+seconds(20)).String()+" end")
+}
