@@ -68,7 +68,7 @@ func TestRemovedHookIsStillUndone(t *testing.T) {
 	s.hold()
 
 	s.must(s.Service.Stop())
-	s.must(s.Configure(t.Context(), "", timers))
+	s.must(s.Edit("", timers))
 	s.power("OL CHRG")
 	s.start()
 	s.expectRestored(0)

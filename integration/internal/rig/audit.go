@@ -22,9 +22,12 @@ type AuditEvent struct {
 	RequestURI     string
 	User           struct{ Username string }
 	ObjectRef      struct{ Resource, Subresource, Namespace, Name string }
-	ResponseStatus struct{ Code int }
-	RequestObject  json.RawMessage // for patches and deletions
-	Received       time.Time       `json:"requestReceivedTimestamp"`
+	ResponseStatus struct {
+		Code    int
+		Message string
+	}
+	RequestObject json.RawMessage // for patches and deletions
+	Received      time.Time       `json:"requestReceivedTimestamp"`
 }
 
 // Audit returns the requests of one user, oldest answer first. It needs

@@ -7,7 +7,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -35,6 +37,9 @@ type Site struct {
 	Kubelet  *kubelet.Kubelet
 	Machine  *machined.Machine
 	Service  *rig.Service
+	// LacksRights is for a test that takes rights away. Otherwise Close fails if
+	// the API server has refused the service anything.
+	LacksRights bool
 
 	closers []func() error
 	mu      sync.Mutex
@@ -98,6 +103,21 @@ func (s *Site) Close() (err error) {
 	for _, stop := range slices.Backward(s.closers) {
 		err = errors.Join(err, stop())
 	}
+	return errors.Join(err, s.refusal())
+}
+
+// refusal finds a request that the generated rights did not cover, which the
+// service may have survived in silence.
+func (s *Site) refusal() error {
+	requests, err := s.Requests()
+	if s.LacksRights || errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	for _, request := range requests {
+		if why := request.ResponseStatus.Message; strings.Contains(why, "forbidden: User") || strings.Contains(why, "ValidatingAdmissionPolicy") {
+			return fmt.Errorf("access.Needs does not cover a request: %s", why)
+		}
+	}
 	return err
 }
 
@@ -109,35 +129,29 @@ func (s *Site) DatabaseHook() string {
 // Configure writes the service's configuration and kubeconfig. Layers of YAML
 // are laid over the site's addresses, as in rig.Service.Configure.
 func (s *Site) Configure(ctx context.Context, hooks string, layers ...string) error {
-	addresses := fmt.Sprintf(`
-node: %s
-ups: [{address: %q, username: %s, password: %s}]
-kubernetes: {kubeconfig: %q, namespace: %[1]s}
-`, s.Name, s.UPS.Address(), rig.NUTUser, rig.NUTPassword, s.KubeconfigPath())
-	if err := s.Service.Configure(hooks, append([]string{addresses}, layers...)...); err != nil {
+	if err := s.Edit(hooks, layers...); err != nil {
 		return err
 	}
 	return s.WriteKubeconfig(ctx)
 }
 
+// Edit is Configure without any change to the service's rights.
+func (s *Site) Edit(hooks string, layers ...string) error {
+	addresses := fmt.Sprintf(`
+node: %s
+ups: [{address: %q, username: %s, password: %s}]
+kubernetes: {kubeconfig: %q, namespace: %[1]s}
+`, s.Name, s.UPS.Address(), rig.NUTUser, rig.NUTPassword, s.KubeconfigPath())
+	return s.Service.Configure(hooks, append([]string{addresses}, layers...)...)
+}
+
 // KubeconfigPath is the service's kubeconfig.
 func (s *Site) KubeconfigPath() string { return s.Service.Path("kubeconfig") }
 
-// WriteKubeconfig gives the service its account and its rights.
+// WriteKubeconfig gives the service the rights that "lastcall init" generates
+// for its configuration, and no others.
 func (s *Site) WriteKubeconfig(ctx context.Context) error {
-	err := s.API.Apply(ctx, fmt.Sprintf(`
-{apiVersion: v1, kind: ServiceAccount, metadata: {name: lastcall, namespace: %s}}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata: {name: %[1]s}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}
-subjects: [{kind: ServiceAccount, name: lastcall, namespace: %[1]s}]
-`, s.Name))
-	if err != nil {
-		return err
-	}
-	token, err := s.API.Token(ctx, s.Name, "lastcall")
+	token, err := s.API.Grant(ctx, s.Service.Path("lastcall.yaml"))
 	if err != nil {
 		return err
 	}
