@@ -37,8 +37,9 @@ SIGHUP reloads the configuration, once no run is under way.`,
 	source := configFlag(command)
 	underTalos := command.Flags().Bool("supervised-by-talos", false, "exit 0 only if there is no configuration, and outlast a bad one")
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		// A reader of the log that goes away must not end the service.
-		signal.Ignore(syscall.SIGPIPE)
+		// Neither a reader of the log that goes away nor an early reload may end the
+		// service. Ignoring these signals instead would pass on to command hooks.
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE, syscall.SIGHUP)
 		ctx, stop := signal.NotifyContext(command.Context(), syscall.SIGTERM, syscall.SIGINT)
 		defer stop()
 		if *underTalos {

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"os/signal"
 	"strings"
 	"syscall"
 	"time"
@@ -45,6 +46,8 @@ func (supervisor) reexecute() error {
 	if err != nil {
 		return err
 	}
+	// A second reload must not kill the new program before it can take it.
+	signal.Ignore(syscall.SIGHUP)
 	// After an upgrade, the path holds the new program.
 	return syscall.Exec(strings.TrimSuffix(program, " (deleted)"), os.Args, os.Environ())
 }

@@ -76,6 +76,8 @@ func (m *machine) runClock() {
 		m.Run.Why = v.Halt
 		m.setClock(length)
 		m.enter(Draining, fmt.Sprintf("%s; the host is called within %s", v.Halt, length))
+	case m.Tasks[string(Handover)].Status != "":
+		// The FSD is this primary's own, and no cut comes until it stops.
 	case v.CutAfter > 0 && !clock.Cut && m.now+length < clock.Start+clock.Length:
 		m.setClock(length)
 		m.emit(Note{fmt.Sprintf("%s; the host is now called within %s", v.Halt, length)})
