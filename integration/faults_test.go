@@ -103,6 +103,7 @@ func TestOneClusterOfThreeUnhealthy(t *testing.T) {
 	s.expectStopsBeforeCordon("orders-1", "orders-2", "sick-1", "users-1")
 	s.must(errors.Join(s.hibernation("orders", operator.Hibernated)(), s.hibernation("users", operator.Hibernated)()))
 
+	// The replica has missed all that the primary wrote, and now starts first.
 	s.cycle("OL CHRG")
 	s.Kubelet.Cure("sick-2", kubelet.Unschedulable)
 	s.expectRestored(1)

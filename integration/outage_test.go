@@ -113,11 +113,12 @@ func TestHoldingStopsADatabaseThatWasWoken(t *testing.T) {
 
 	// This is what a GitOps tool does to a field that differs from its source.
 	s.editDatabase("db", `{"metadata": {"annotations": {"cnpg.io/hibernation": null}}}`)
-	s.await("the annotation is back", func() error {
+	s.await("it is hibernated again, or fenced if it had begun to wake", func() error {
 		cluster, err := s.Database(t.Context(), "db")
-		return want("annotation", cluster.Annotations[operator.Hibernation], "on", err)
+		return want("held down", cluster.Annotations[operator.Hibernation] == "on" || cluster.Fences("db-1"), true, err)
 	})
 	s.await("the database is stopped", s.running())
+	s.keep("it stays stopped", s.running())
 
 	s.power("OL")
 	s.expectRestored(0)

@@ -79,15 +79,13 @@ func TestSelfTestsAndFlickersChangeNothing(t *testing.T) {
 		{"OL OFF", quiet},
 		{"OL DISCHRG", time.Second},
 		{"OL CHRG LB RB", quiet},
-		{"OB", 0},
+		{"OB", time.Second / 2},
 		{"OL", quiet},
-		{"OB DISCHRG", 0},
+		{"OB DISCHRG", time.Second / 2},
 		{"OL CHRG", quiet},
 	} {
 		s.power(step.status)
-		if step.lasts > 0 {
-			rig.Consistently(t, step.lasts, step.status+" changes nothing", s.untouched)
-		}
+		rig.Consistently(t, step.lasts, step.status+" changes nothing", s.untouched)
 	}
 	s.must(s.UPS.Set(map[string]string{"battery.charge": "3", "battery.runtime": "5"}))
 	s.keep("low numbers on mains change nothing", s.untouched)
@@ -103,10 +101,11 @@ func TestFlickersOfMainsDoNotResetTheTimeOnBattery(t *testing.T) {
 	s.database("db", 1)
 	s.watch("{prepare: {onBattery: 8s}, restore: {onMains: 1m}}")
 
-	// Each status lasts about a second, which is the driver's cycle.
 	s.await("the database is hibernated", func() error {
 		s.power("OB")
+		s.keep("the host stays up", s.hostCalls(0))
 		s.power("OL")
+		rig.Consistently(t, time.Second/2, "the host stays up", s.hostCalls(0))
 		return s.hibernation("db", operator.Hibernated)()
 	})
 }

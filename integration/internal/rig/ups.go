@@ -12,7 +12,7 @@ import (
 )
 
 // UPS is one dummy-ups device. Its setters return once upsd shows the change,
-// which takes up to a second.
+// which can take a second.
 type UPS struct {
 	server *NUT
 	name   string

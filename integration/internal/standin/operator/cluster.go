@@ -132,9 +132,11 @@ func (o *Operator) hibernateOne(ctx context.Context, c *instances) error {
 }
 
 // createOne makes the first missing pod, the primary before the others. A pod
-// that is Pending blocks it.
+// that is Pending blocks it, and so does one that runs fenced.
 func (o *Operator) createOne(ctx context.Context, c *instances) error {
-	if slices.ContainsFunc(c.pods, func(pod corev1.Pod) bool { return pod.Status.Phase == corev1.PodPending }) {
+	if slices.ContainsFunc(c.pods, func(pod corev1.Pod) bool {
+		return pod.Status.Phase == corev1.PodPending || pod.Status.Phase == corev1.PodRunning && c.Fences(pod.Name)
+	}) {
 		return nil
 	}
 	primary := c.Status.CurrentPrimary
@@ -142,7 +144,7 @@ func (o *Operator) createOne(ctx context.Context, c *instances) error {
 		if _, found := c.pod(name); found {
 			continue
 		}
-		if name != primary && !c.ready(primary) && !c.Fences(primary) {
+		if name != primary && !c.ready(primary) {
 			return nil
 		}
 		labels := map[string]string{
