@@ -25,6 +25,8 @@ type cluster struct {
 	hook.Target
 	*progress
 	pods []hook.Object
+	// joining holds the pods of the Jobs that have yet to add a replica.
+	joining []hook.Object
 }
 
 // progress is what is remembered between looks.
@@ -83,16 +85,16 @@ func (c cluster) hibernationBegun() bool {
 func (c cluster) settled() bool {
 	o := c.Object
 	partlyFenced := !slices.Contains([]string{"", "[]"}, o.Annotation(fenceKey))
-	return o.Text("status", "phase") == healthyPhase && o.Text("status", "currentPrimary") == o.Text("status", "targetPrimary") &&
+	return o.Text("status", "phase") == healthyPhase && !c.movingPrimary() &&
 		!partlyFenced && o.Annotation("cnpg.io/reconciliationLoop") != "disabled"
 }
 
 // running lists the pods in which PostgreSQL may be running.
 func (c cluster) running() []hook.Object {
-	return slices.DeleteFunc(slices.Clone(c.pods), func(pod hook.Object) bool {
-		return pod.Finished() || pod.Text("spec", "nodeName") == ""
-	})
+	return slices.DeleteFunc(slices.Clone(c.pods), func(pod hook.Object) bool { return pod.Finished() || !scheduled(pod) })
 }
+
+func scheduled(pod hook.Object) bool { return pod.Text("spec", "nodeName") != "" }
 
 func (c cluster) primary() hook.Object {
 	for _, pod := range c.running() {

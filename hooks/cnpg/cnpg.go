@@ -21,6 +21,7 @@ var Kind = hook.Kind{
 var (
 	clusterType = hook.Type{APIVersion: "postgresql.cnpg.io/v1", Kind: "Cluster"}
 	poolerType  = hook.Type{APIVersion: "postgresql.cnpg.io/v1", Kind: "Pooler"}
+	jobType     = hook.Type{APIVersion: "batch/v1", Kind: "Job"}
 )
 
 type spec struct {
@@ -51,6 +52,7 @@ func (h *databases) Needs() []hook.Need {
 		h.matcher.SubresourceNeed(clusterType, "status", "patch"),
 		h.matcher.Need(target.Pod, "delete"),
 		h.matcher.SubresourceNeed(target.Pod, "exec", "get", "create"),
+		h.matcher.SubresourceNeed(jobType, "", "delete"),
 	}
 }
 
@@ -97,9 +99,13 @@ func (h *databases) Next(ctx context.Context, r hook.Reader, run hook.Run, t hoo
 	if err != nil {
 		return hook.Step{}, err
 	}
+	joining, err := joiningPods(ctx, r, t.Ref)
+	if err != nil {
+		return hook.Step{}, err
+	}
 	return memo.Keep(t, func(p *progress) (hook.Step, error) {
 		p.catchUp(t.Elapsed)
-		c := cluster{Target: t, progress: p, pods: pods}
+		c := cluster{Target: t, progress: p, pods: pods, joining: joining}
 		switch {
 		case stopping:
 			return c.stop(run, goal), nil
@@ -108,4 +114,15 @@ func (h *databases) Next(ctx context.Context, r hook.Reader, run hook.Run, t hoo
 		}
 		return c.healthy(), nil
 	})
+}
+
+func joiningPods(ctx context.Context, r hook.Reader, cluster hook.Ref) ([]hook.Object, error) {
+	pods, err := r.List(ctx, hook.Query{
+		Type: target.Pod, Namespace: cluster.Namespace, Selector: "cnpg.io/cluster=" + cluster.Name + ",cnpg.io/jobRole=join",
+	})
+	complete := map[hook.Ref]bool{}
+	for _, pod := range pods {
+		complete[pod.Controller()] = complete[pod.Controller()] || pod.Text("status", "phase") == "Succeeded"
+	}
+	return slices.DeleteFunc(slices.Clone(pods), func(pod hook.Object) bool { return complete[pod.Controller()] }), err
 }

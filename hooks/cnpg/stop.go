@@ -99,12 +99,14 @@ func (c cluster) finishHibernation(goal hook.Goal) hook.Step {
 // deleteWithoutOperator sends the signal that hibernation would. With the
 // operator dead nothing makes the pods again.
 func (c cluster) deleteWithoutOperator(goal hook.Goal) hook.Step {
-	if len(c.running()) == 0 {
+	// After the boot, a replica that is Pending now would start with no primary, and be promoted.
+	pending := slices.DeleteFunc(c.replicas(), scheduled)
+	if len(c.running()) == 0 && len(pending) == 0 {
 		return hook.Step{Done: true, Why: "stopped without the operator"}
 	}
 	return hook.Step{
-		Why:      "the operator does not answer; stopping PostgreSQL by deleting " + names(c.running()),
-		Do:       append(c.deletions(goal), c.endSmartWaits(0)...),
+		Why:      "the operator does not answer; stopping PostgreSQL by deleting " + names(append(c.running(), pending...)),
+		Do:       slices.Concat(c.deletions(goal), c.deleteEach(pending), c.endSmartWaits(0)),
 		OwesUndo: true,
 	}
 }

@@ -2,27 +2,75 @@ package cnpg
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/lastcall-project/lastcall/pkg/hook"
 )
 
 const (
-	// finishLimit bounds the wait for a hibernation that is stuck, say on a dead node.
+	// finishLimit bounds the wait for a pod that is stuck, say on a dead node.
 	finishLimit = 2 * time.Minute
 	// replicaWait is how long a serving cluster's replicas may hold up the next wave.
 	replicaWait = time.Minute
 	unblockWait = 10 * time.Second
 )
 
-// beforeUndo lets a hibernation that has begun come to its end: with the primary
-// gone and replicas still up, the operator would fail over.
+// beforeUndo sees to it that the primary comes back first. With it gone and a
+// replica up, the operator would fail over, and that replica may be behind.
 func (c cluster) beforeUndo() hook.Step {
 	c.Fenced = c.Fenced || fenced(c.Object)
-	if !c.Held || hibernating(c.Original) || !c.hibernationBegun() || len(c.running()) == 0 || c.Elapsed >= finishLimit {
+	switch {
+	case hibernating(c.Original) || c.Elapsed >= finishLimit:
 		return hook.Step{Done: true}
+	case c.hibernationBegun():
+		if len(c.running()) == 0 {
+			return hook.Step{Done: true}
+		}
+		return hook.Step{Why: "letting its hibernation finish first, which avoids a failover", Do: c.endSmartWaits(smartSlack)}
 	}
-	return hook.Step{Why: "letting its hibernation finish first, which avoids a failover", Do: c.endSmartWaits(smartSlack)}
+	if blockers := c.blockers(); len(blockers) > 0 {
+		return hook.Step{Why: "deleting " + names(blockers) + ", which the operator would put before the primary", Do: c.remove(blockers)}
+	}
+	if primary := c.primary(); c.fencedByUs() && !c.movingPrimary() && len(c.replicas()) > 0 &&
+		(primary == nil || primary.Terminating() || primary.Text("status", "phase") != "Running") {
+		return hook.Step{Why: "keeping the fence until the primary's pod runs, which avoids a failover"}
+	}
+	return hook.Step{Done: true}
+}
+
+func (c cluster) fencedByUs() bool { return fenced(c.Object) && !fenced(c.Original) }
+
+func (c cluster) movingPrimary() bool {
+	return c.Object.Text("status", "currentPrimary") != c.Object.Text("status", "targetPrimary")
+}
+
+func (c cluster) replicas() []hook.Object {
+	return slices.DeleteFunc(slices.Clone(c.pods), func(pod hook.Object) bool {
+		return pod.Finished() || pod.Ref().Name == c.Object.Text("status", "currentPrimary")
+	})
+}
+
+// blockers lists what keeps the operator from making a missing primary's pod: it
+// waits for every pod that is Pending or fenced, and for a Job that is joining a
+// replica, which in turn waits for the primary.
+func (c cluster) blockers() []hook.Object {
+	primary := c.Object.Text("status", "currentPrimary")
+	if c.movingPrimary() || slices.ContainsFunc(c.pods, func(pod hook.Object) bool { return pod.Ref().Name == primary && !pod.Finished() }) {
+		return nil
+	}
+	pods := slices.DeleteFunc(c.replicas(), func(pod hook.Object) bool { return scheduled(pod) && !c.fencedByUs() })
+	return append(pods, c.joining...)
+}
+
+func (c cluster) remove(blockers []hook.Object) []hook.Action {
+	var actions []hook.Action
+	for _, pod := range blockers {
+		if job := pod.Controller(); job.Type == jobType && c.due("delete "+job.UID, time.Second) {
+			actions = append(actions, hook.Delete{Ref: job})
+		}
+	}
+	return append(actions, c.deleteEach(blockers)...)
 }
 
 // healthy goes by the pods: the phase and the Ready condition say healthy all
@@ -41,8 +89,7 @@ func (c cluster) healthy() hook.Step {
 		return hook.Step{Why: "waiting for the primary, " + primary.Ref().Name}
 	case c.Fenced && !c.startedAgain():
 		return hook.Step{Why: "waiting for PostgreSQL to start again", Do: []hook.Action{pgCtl(primary, "status")}}
-	case ready == wanted && c.readyPods() == wanted && o.Text("status", "phase") == healthyPhase &&
-		o.Text("status", "currentPrimary") == o.Text("status", "targetPrimary"):
+	case ready == wanted && c.readyPods() == wanted && o.Text("status", "phase") == healthyPhase && !c.movingPrimary():
 		return hook.Step{Done: true, Why: "healthy"}
 	}
 	return hook.Step{
@@ -69,17 +116,11 @@ func (c cluster) readyPods() (count int64) {
 	return count
 }
 
-// unblock deletes replicas that cannot be scheduled: while one is Pending, the
-// operator makes no other pod, the primary's included.
+// unblock is for a primary whose pod goes only after the undo, as one does
+// that the kubelet ended at the shutdown and reports late.
 func (c cluster) unblock() []hook.Action {
 	if c.lasted("no primary") < unblockWait || !c.due("unblock", unblockWait) {
 		return nil
 	}
-	var stuck []hook.Object
-	for _, pod := range c.pods {
-		if pod.Text("spec", "nodeName") == "" && pod.Ref().Name != c.Object.Text("status", "currentPrimary") {
-			stuck = append(stuck, pod)
-		}
-	}
-	return c.deleteEach(stuck)
+	return c.remove(c.blockers())
 }

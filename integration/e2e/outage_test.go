@@ -50,14 +50,17 @@ func spread(times []time.Duration) string {
 func TestThreeInstances(t *testing.T) {
 	h := newHost(t, 3)
 	h.protect(t)
-	before, err := h.db.Get(t)
-	rig.Check(t, err)
 	h.survive(t)
+	h.requireNoFailover(t)
+}
+
+func (h *host) requireNoFailover(t *testing.T) {
+	t.Helper()
 	h.db.WaitHealthy(t)
-	after, err := h.db.Get(t)
+	cluster, err := h.db.Get(t)
 	rig.Check(t, err)
-	if was, is := before.Status, after.Status; is.CurrentPrimary != was.CurrentPrimary || is.TimelineID != was.TimelineID {
-		t.Errorf("there was a failover, from %s on timeline %d to %s on %d", was.CurrentPrimary, was.TimelineID, is.CurrentPrimary, is.TimelineID)
+	if status := cluster.Status; status.CurrentPrimary != "db-1" || status.TimelineID != 1 {
+		t.Errorf("there was a failover: the primary is %s, on timeline %d", status.CurrentPrimary, status.TimelineID)
 	}
 }
 
@@ -99,7 +102,7 @@ func TestOperatorFrozen(t *testing.T) {
 func TestUnhealthyCluster(t *testing.T) {
 	h := newHost(t, 2)
 	h.protect(t, "healthWait: 10s") // It will not be healthy afterwards either.
-	h.lab.LoseVolume(t, database.Namespace, "db-2")
+	found := h.lab.LoseVolume(t, database.Namespace, "db-2")
 	_, err := h.lab.Kubectl("", "delete", "pod", "db-2", "--wait=false")
 	rig.Check(t, err)
 	node.Eventually(t, "the replica has stopped", func() error {
@@ -118,6 +121,34 @@ func TestUnhealthyCluster(t *testing.T) {
 		cluster, err := h.db.Get(t)
 		if err == nil && (pod.Status.Phase != "Pending" || cluster.Status.Phase == operator.PhaseHealthy) {
 			return fmt.Errorf("the pod is %s, in %q", pod.Status.Phase, cluster.Status.Phase)
+		}
+		return err
+	})
+	h.survive(t)
+
+	// This time the replica can start again, far behind the primary.
+	h.db.Idle(t, "db-1")
+	h.runFlat(t)
+	h.powerOn(t)
+	found()
+	h.requireRestored(t)
+	h.requireNoFailover(t)
+}
+
+// The operator waits for the Job that joins a replica, and that Job for the primary.
+func TestReplicaJoining(t *testing.T) {
+	if database.ChooseOperator(t).StandIn {
+		t.Skip("the stand-in joins replicas without a Job")
+	}
+	h := newHost(t, 1)
+	h.protect(t, "healthWait: 10s")
+	rig.Check(t, h.lab.Client.Patch(t.Context(), "/apis/storage.k8s.io/v1/storageclasses/local",
+		`{"metadata": {"annotations": {"storageclass.kubernetes.io/is-default-class": null}}}`)) // The Job's claim stays unbound.
+	rig.Check(t, h.lab.Client.Patch(t.Context(), h.db.Path(), `{"spec": {"instances": 2}}`))
+	node.Eventually(t, "the Job has a pod", func() error {
+		pods, err := h.lab.Client.ListPods(t.Context(), database.Namespace, "cnpg.io/jobRole=join")
+		if err == nil && len(pods) == 0 {
+			return errors.New("it has none")
 		}
 		return err
 	})

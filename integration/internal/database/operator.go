@@ -32,7 +32,8 @@ var operatorImage = regexp.MustCompile(`(?m)^\s+image: (\S+/cloudnative-pg:(\S+)
 // Operator is one of the two operators, ready to be installed.
 type Operator struct {
 	// Name says which it is.
-	Name string
+	Name    string
+	StandIn bool
 	// Images must be on every node.
 	Images   []node.Image
 	manifest string
@@ -46,7 +47,7 @@ func ChooseOperator(t testing.TB) Operator {
 	case manager == "" && manifest == "":
 		image := node.PostgreSQL
 		image.Programs = map[string]string{"/manager": node.Build(t, "integration/internal/standin/manager")}
-		o = Operator{Name: "the stand-in", Images: []node.Image{image}, manifest: standInManifest}
+		o = Operator{Name: "the stand-in", StandIn: true, Images: []node.Image{image}, manifest: standInManifest}
 	case manager == "" || manifest == "":
 		t.Fatal("set both LASTCALL_CNPG_MANAGER and LASTCALL_CNPG_MANIFEST, or neither")
 	default:

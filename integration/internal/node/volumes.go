@@ -63,11 +63,17 @@ func (l *Lab) VolumeDir(t testing.TB, namespace, claim string) string {
 }
 
 // LoseVolume puts a claim's volume out of reach, as if its node had gone. A
-// pod that runs on it carries on; the next one stays Pending.
-func (l *Lab) LoseVolume(t testing.TB, namespace, claim string) {
+// pod that runs on it carries on; the next one stays Pending, until found is called.
+func (l *Lab) LoseVolume(t testing.TB, namespace, claim string) (found func()) {
 	t.Helper()
 	n, name := l.volumeOf(t, namespace, claim)
-	check(t, l.Client.Patch(t.Context(), "/api/v1/nodes/"+n.Name, `{"metadata": {"labels": {"lastcall.test/lost-`+name+`": ""}}}`))
+	label := func(value string) {
+		Eventually(t, "the node is labelled", func() error {
+			return l.Client.Patch(t.Context(), "/api/v1/nodes/"+n.Name, `{"metadata": {"labels": {"lastcall.test/lost-`+name+`": `+value+`}}}`)
+		})
+	}
+	label(`""`)
+	return func() { label("null") }
 }
 
 func (l *Lab) volumeOf(t testing.TB, namespace, claim string) (*Node, string) {

@@ -1,0 +1,19 @@
+package cnpg
+
+import (
+	"testing"
+
+	"github.com/lastcall-project/lastcall/hooks/internal/hooktest"
+	"github.com/lastcall-project/lastcall/pkg/hook"
+)
+
+func TestWithoutTheOperatorNoPodIsLeftToBePromoted(t *testing.T) {
+	b := hooktest.New(t, Kind, "{}", clusterWith("", healthyPhase),
+		instanceOn("a", "primary").String(), instanceOn("b", "replica").String(), unscheduled("c")).Targets("ns/db")
+	b.Run.Halting, b.Target.Refused = true, hook.ErrWebhookDown
+	deletes(t, b.Next(hook.Fallback, "do", "does not answer"), "Pod db-a", "Pod db-c")
+	b.Remove("db-a", "db-c")
+	deletes(t, b.Next(hook.Fallback, "do", "does not answer"), "Pod db-b")
+	b.Remove("db-b")
+	b.Next(hook.Fallback, "done", "without the operator")
+}
