@@ -68,6 +68,8 @@ func passingObjection(v view, m member, pod hook.Object, leader member) string {
 	switch {
 	case pod == nil:
 		return "has no pod"
+	case m.State == "":
+		return "has not joined"
 	case !m.running():
 		return fmt.Sprintf("is in state %q", m.State)
 	case !pod.Ready():

@@ -8,10 +8,10 @@ import (
 )
 
 type recovering struct {
-	Asked bool
-	Looks int
-	Why   string
-	Pause memo.Pause
+	Asked    bool
+	Silences int
+	Why      string
+	Pause    memo.Pause
 }
 
 // healthy asks Patroni, since Spilo's pods have no readiness probe by default.
@@ -22,13 +22,18 @@ func (h *clusters) healthy(t hook.Target, c cluster) (hook.Step, error) {
 	}
 	return memo.Keep(t, func(s *recovering) (hook.Step, error) {
 		if s.Asked {
-			s.Asked, s.Why, s.Pause = false, ailment(t.Results, c, want), memo.PauseFor(t, lookInterval)
+			s.Asked, s.Pause = false, memo.PauseFor(t, lookInterval)
+			if v, err := seen(t.Results); err != nil {
+				s.Why, s.Silences = err.Error(), s.Silences+1
+			} else {
+				s.Why = ailment(v, c, want)
+			}
 			return hook.Step{Done: s.Why == "", Why: s.Why}, nil
 		}
 		if s.Pause.Lasts(t) {
 			return hook.Step{Why: s.Why}, nil
 		}
-		look := h.look(c, s.Looks)
+		look := h.look(c, s.Silences)
 		if look == nil {
 			return hook.Step{Why: "waiting for a member to run"}, nil
 		}
@@ -36,16 +41,11 @@ func (h *clusters) healthy(t hook.Target, c cluster) (hook.Step, error) {
 			s.Why = "asking Patroni about its members"
 		}
 		s.Asked = true
-		s.Looks++
 		return hook.Step{Why: s.Why, Do: look}, nil
 	})
 }
 
-func ailment(results []hook.Result, c cluster, want int) string {
-	v, err := seen(results)
-	if err != nil {
-		return err.Error()
-	}
+func ailment(v view, c cluster, want int) string {
 	up := 0
 	for _, m := range v.Members {
 		if m.up() && c.pod(m.Name).Ready() {

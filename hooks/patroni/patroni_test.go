@@ -85,6 +85,21 @@ func TestEveryAttemptChoosesAfreshAndTheLastCauseIsTheFailure(t *testing.T) {
 	look(b, hook.Fallback, "failed", "Switchover failed", "", members...)
 }
 
+func TestTheMemberThatAnswersIsAskedAgain(t *testing.T) {
+	b := three(t, "{}").Leave("a").Targets("ns/pg")
+	for _, c := range []struct {
+		asked string
+		code  int
+	}{{"pg-0", 503}, {"pg-1", 200}, {"pg-1", 200}} {
+		b.Later()
+		if got := b.Next(hook.Stop, "do", "").Do[0].(hook.Proxy).To.Name; got != c.asked {
+			t.Fatalf("asked %s, want %s", got, c.asked)
+		}
+		result := hook.Result{Code: c.code, Output: "{}"}
+		b.Next(hook.Stop, "wait", "", result, result)
+	}
+}
+
 func TestAGuardedAPIIsReportedWithItsRemedy(t *testing.T) {
 	b := three(t, "{}").Leave("a").Targets("ns/pg")
 	look(b, hook.Stop, "do", "to pg-1", "", leader0, replica(1, ""))

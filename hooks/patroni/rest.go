@@ -78,15 +78,15 @@ func (v view) leader() (member, bool) {
 	return member{}, false
 }
 
-// look asks one running member about the cluster. The members take turns, so
-// one that hangs does not hide the others.
-func (h *clusters) look(c cluster, turn int) []hook.Action {
+// look asks one running member about the cluster. Each silence moves on to the
+// next, so one that hangs does not hide the others.
+func (h *clusters) look(c cluster, silences int) []hook.Action {
 	running := target.Where(c.pods, func(pod hook.Object) bool { return pod.Text("status", "phase") == "Running" })
 	if len(running) == 0 {
 		return nil
 	}
 	get := func(path string) hook.Action {
-		return h.proxy(running[turn%len(running)], path, hook.Request{Method: http.MethodGet, Timeout: readTimeout})
+		return h.proxy(running[silences%len(running)], path, hook.Request{Method: http.MethodGet, Timeout: readTimeout})
 	}
 	return []hook.Action{get("/cluster"), get("/config")}
 }

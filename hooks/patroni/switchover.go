@@ -29,7 +29,8 @@ const (
 // looks again, since a failover may bring the leader back to a leaving node.
 type moving struct {
 	Asked question
-	Looks int
+	// Silences counts the looks that had no answer.
+	Silences int
 	// Tried counts the switchovers to each candidate, and Attempts all of them.
 	Tried    map[string]int
 	Attempts int
@@ -64,12 +65,11 @@ func (h *clusters) switchOver(ctx context.Context, r hook.Reader, run hook.Run, 
 		if m.Look.Lasts(t) {
 			return hook.Step{Why: m.Why}, nil
 		}
-		look := h.look(c, m.Looks)
+		look := h.look(c, m.Silences)
 		if look == nil {
 			return hook.Step{Why: "waiting for a member to run"}, nil
 		}
 		m.Asked = forView
-		m.Looks++
 		// Nothing is undone, but restore then waits for the member to rejoin.
 		return hook.Step{Why: m.Why, Do: look, OwesUndo: true}, nil
 	})
@@ -78,6 +78,7 @@ func (h *clusters) switchOver(ctx context.Context, r hook.Reader, run hook.Run, 
 func (h *clusters) decide(ctx context.Context, r hook.Reader, run hook.Run, t hook.Target, c cluster, m *moving) (hook.Step, error) {
 	v, err := seen(t.Results)
 	if err != nil {
+		m.Silences++
 		return hook.Step{Why: err.Error() + m.lastAnswer()}, nil
 	}
 	leader, found := v.leader()

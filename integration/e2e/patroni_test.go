@@ -79,6 +79,7 @@ type patroniLab struct {
 }
 
 func TestPatroni(t *testing.T) {
+	t.Parallel()
 	lab := startPatroniLab(t)
 	lab.letReplicaJoin("pinned")
 	for _, cluster := range lab.clusters {
@@ -91,7 +92,7 @@ func TestPatroni(t *testing.T) {
 	t.Log("The worker leaves alone, before two of the replicas have joined.")
 	rig.Check(t, lab.workerUPS.SetStatus("OB"))
 	for _, cluster := range []string{"endpoints", "configmaps"} {
-		awaitLogLine(t, lab.worker, "default/"+cluster, "no replica has joined")
+		awaitLogLine(t, lab.worker, cluster+"-1 has not joined")
 		lab.letReplicaJoin(cluster)
 	}
 	awaitNodePhase(t, lab.worker, "holding")
@@ -132,7 +133,7 @@ func startPatroniLab(t *testing.T) *patroniLab {
 			"$USE_ENDPOINTS", c.useEndpoints, "$REPLICA_TAGS", c.tags, "$RESTAPI", c.restAPI).Replace(patroniManifest))
 	}
 	lab.Apply(t, strings.Join(documents, "\n---\n"))
-	lab.controlPlaneUPS, lab.workerUPS = guardWithOwnUPS(t, lab.Lab, lab.controlPlane, patroniHooks), guardWithOwnUPS(t, lab.Lab, lab.worker, patroniHooks)
+	lab.controlPlaneUPS, lab.workerUPS = guardApart(t, lab.Lab, patroniHooks)
 	lab.WaitPods(t, "default", "application=patroni", 2*len(lab.clusters))
 	return lab
 }

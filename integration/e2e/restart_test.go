@@ -4,9 +4,7 @@ package e2e
 
 import (
 	"fmt"
-	"os"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -15,48 +13,6 @@ import (
 	"github.com/lastcall-project/lastcall/integration/internal/node"
 	"github.com/lastcall-project/lastcall/integration/internal/rig"
 )
-
-// guardWithOwnUPS starts lastcall on a node, with a UPS that feeds no other.
-func guardWithOwnUPS(t *testing.T, lab *node.Lab, n *node.Node, hooks string) *rig.UPS {
-	t.Helper()
-	nut := rig.NewNUT(t, rig.NUTOptions{})
-	n.InstallLastcall(t, fmt.Sprintf(`
-apiVersion: v1alpha1
-kind: Config
-ups: [{address: "ups@%s"}]
-kubernetes: {kubeconfig: %s}
-prepare: {onBattery: 1s, runtimeBelow: off}
-restore: {onMains: 1s}
----
-%s`, lab.Forward(t, nut.HostPort()), node.KubeconfigFile, hooks))
-	return nut.UPS(0)
-}
-
-func awaitNodePhase(t *testing.T, n *node.Node, want string) {
-	t.Helper()
-	node.Eventually(t, n.Name+" is "+want, func() error {
-		if got, err := n.Phase(); got != want {
-			return fmt.Errorf("it is %q (error %w)", got, err)
-		}
-		return nil
-	})
-}
-
-func awaitLogLine(t *testing.T, n *node.Node, words ...string) {
-	t.Helper()
-	node.Eventually(t, fmt.Sprintf("%s logs %q", n.Name, words), func() error {
-		log, err := n.Journal("--unit=lastcall")
-		if err != nil {
-			return err
-		}
-		for line := range strings.Lines(log) {
-			if !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(line, word) }) {
-				return nil
-			}
-		}
-		return os.ErrNotExist
-	})
-}
 
 // Each pod of the StatefulSet turns Ready only once the test has put a file
 // with its UID on the node.
@@ -99,6 +55,7 @@ restart: {targets: {names: [gated, agent]}}
 
 // TestHooksUnderARealKubelet shares one node, since starting it takes longest.
 func TestHooksUnderARealKubelet(t *testing.T) {
+	t.Parallel()
 	lab := node.Start(t, node.Options{Images: []node.Image{cephStandIn}})
 	t.Run("restart", func(t *testing.T) { testRestart(t, lab) })
 	t.Run("exec and http", func(t *testing.T) { testCallsIntoPods(t, lab) })
