@@ -35,11 +35,16 @@ func localAgent(ctx context.Context, cfg *config.Config, log *zap.Logger, alive 
 	if err != nil {
 		return nil, nil, err
 	}
+	node, driver := localHost(ctx, cfg)
+	return newAgent(cfg, log, alive, node, driver, bootID)
+}
+
+// newAgent builds an agent for any host.
+func newAgent(cfg *config.Config, log *zap.Logger, alive func(), node func() string, driver host.Driver, bootID string) (a *agent.Agent, release func(), err error) {
 	store, err := journal.Open(cfg.StateDir, log)
 	if err != nil {
 		return nil, nil, err
 	}
-	node, driver := localHost(ctx, cfg)
 	var listeners []notify.Listener
 	if len(cfg.Notify.Command) > 0 {
 		listeners = append(listeners, notify.Command(cfg.Notify.Command))
@@ -64,6 +69,8 @@ func localHost(ctx context.Context, cfg *config.Config) (node func() string, dri
 	fixed := func() string { return name }
 	_, socketErr := os.Stat(cfg.Host.Socket)
 	switch kind := cfg.Host.Driver; {
+	case cfg.Host.Talosconfig != "":
+		return fixed, talos.ThroughAPID(cfg.Host.Talosconfig, cfg.AddressOf(name))
 	case kind == "command" || kind == "auto" && len(cfg.Host.Command) > 0:
 		return fixed, command.New(cfg.Host.Command, name)
 	case kind == "systemd" || kind == "auto" && socketErr != nil:

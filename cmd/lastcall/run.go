@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
+	"slices"
+	"sync"
 	"syscall"
 	"time"
 
@@ -111,31 +113,24 @@ func serve(ctx context.Context, cfg *config.Config, source *configPath) error {
 	defer stop(nil)
 
 	supervisor := newSupervisor()
-	a, release, err := localAgent(ctx, cfg, log, supervisor.alive)
+	agents, release, err := serviceAgents(ctx, cfg, log, supervisor.alive)
 	if err != nil {
 		return err
 	}
-	log.Info("lastcall has started", zap.String("version", version), zap.String("node", a.Node()),
-		zap.String("driver", a.Driver.Name()), zap.Int("hooks", len(cfg.Hooks)))
 	for _, broken := range cfg.Broken {
 		log.Error("A HOOK IS DISABLED; the watch and the halt go on without it", zap.Error(broken))
 	}
-	running := service{Agent: a, routes: control.Routes(a)}
-	for _, attendant := range attendants {
-		go attendant(ctx, running)
+	var running sync.WaitGroup
+	for _, a := range agents {
+		running.Go(func() { runAttended(ctx, a) })
 	}
 	go func() {
-		if err := control.Serve(ctx, cfg.StateDir, running.routes); err != nil {
-			log.Warn("commands cannot reach the service", zap.Error(err))
-		}
-	}()
-	go func() {
-		if awaitReload(ctx, hangUps, source, a, log) {
+		if awaitReload(ctx, hangUps, source, agents, log) {
 			stop(errReload)
 		}
 	}()
 	supervisor.ready()
-	a.Run(ctx)
+	running.Wait()
 	release()
 
 	if errors.Is(context.Cause(ctx), errReload) {
@@ -147,14 +142,32 @@ func serve(ctx context.Context, cfg *config.Config, source *configPath) error {
 	return nil
 }
 
+// runAttended runs one agent with its attendants and its socket.
+func runAttended(ctx context.Context, a *agent.Agent) {
+	a.Log.Info("lastcall has started", zap.String("version", version), zap.String("node", a.Node()),
+		zap.String("driver", a.Driver.Name()), zap.Int("hooks", len(a.Config.Hooks)))
+	running := service{Agent: a, routes: control.Routes(a)}
+	for _, attendant := range attendants {
+		go attendant(ctx, running)
+	}
+	go func() {
+		if err := control.Serve(ctx, a.Config.StateDir, running.routes); err != nil {
+			a.Log.Warn("commands cannot reach the service", zap.Error(err))
+		}
+	}()
+	a.Run(ctx)
+}
+
 var errReload = errors.New("reload")
 
 // awaitReload returns true once a sound configuration can be taken up.
-func awaitReload(ctx context.Context, hangUps <-chan os.Signal, source *configPath, a *agent.Agent, log *zap.Logger) bool {
+func awaitReload(ctx context.Context, hangUps <-chan os.Signal, source *configPath, agents []*agent.Agent, log *zap.Logger) bool {
 	idle := func() bool {
-		state := a.Snapshot().State
-		// A restore may be stuck on the very thing that the reload mends.
-		return state.Phase == sequence.Watching || state.Phase == sequence.Restoring
+		return !slices.ContainsFunc(agents, func(a *agent.Agent) bool {
+			phase := a.Snapshot().State.Phase
+			// A restore may be stuck on the very thing that the reload mends.
+			return phase != sequence.Watching && phase != sequence.Restoring
+		})
 	}
 	for {
 		select {
@@ -169,7 +182,7 @@ func awaitReload(ctx context.Context, hangUps <-chan os.Signal, source *configPa
 			time.Sleep(time.Second)
 		}
 		cfg, err := loadForService(source)
-		if err == nil && len(cfg.Broken) > len(a.Config.Broken) {
+		if err == nil && len(cfg.Broken) > len(agents[0].Config.Broken) {
 			err = errors.Join(cfg.Broken...)
 		}
 		if err == nil {

@@ -8,6 +8,7 @@ import (
 	"unicode"
 
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation"
 )
 
 var (
@@ -43,8 +44,13 @@ func (c *Config) check(root *node) *Error {
 		return root.failAt("host.command", "the program's name is empty", "put the program first, then each argument")
 	case len(c.Notify.Command) > 0 && c.Notify.Command[0] == "":
 		return root.failAt("notify.command", "the program's name is empty", "put the program first, then each argument")
+	case c.Planned.Label != "" && len(validation.IsQualifiedName(c.Planned.Label)) > 0:
+		return root.failAt("planned.label", shown(c.Planned.Label)+" is not a label's key", "write the key alone, such as lastcall/prepare")
 	case c.MinSupplies < 0:
 		return root.failAt("minSupplies", "is negative", "write how many power supplies the host needs, usually 1")
+	}
+	if err := c.checkRemote(root); err != nil {
+		return err
 	}
 	return c.checkSupplies(root)
 }

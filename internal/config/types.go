@@ -21,6 +21,7 @@ type Config struct {
 	Restore     Restore    `yaml:"restore" doc:"When to put everything back. All must hold."`
 	Drain       Drain      `yaml:"drain" doc:"Moving pods off the node before it stops."`
 	Host        Host       `yaml:"host" doc:"How to stop the host."`
+	Planned     Planned    `yaml:"planned" doc:"Runs on mains that other tools ask for."`
 	Notify      Notify     `yaml:"notify" doc:"Who is told what happens."`
 	Log         Log        `yaml:"log" doc:"The service's log."`
 
@@ -101,8 +102,20 @@ type Host struct {
 	Reserve       time.Duration `yaml:"reserve" doc:"Time that the host needs to stop after the call."`
 	Socket        string        `yaml:"socket" doc:"machined's socket, for the talos driver."`
 	Talosconfig   string        `yaml:"talosconfig" doc:"Reach Talos through apid, from outside the node."`
+	Nodes         []RemoteNode  `yaml:"nodes" doc:"The Talos nodes that this machine guards through apid. Default: the one under node."`
 	Command       []string      `yaml:"command" doc:"Program and arguments, for the command driver."`
 	PowerDownFlag string        `yaml:"powerDownFlag" doc:"upsmon's POWERDOWNFLAG, written by a primary before it stops."`
+}
+
+// RemoteNode is a Talos node that is reached through apid.
+type RemoteNode struct {
+	Name    string `yaml:"name" doc:"Its Node."`
+	Address string `yaml:"address" doc:"Its address, as for talosctl --nodes."`
+}
+
+// Planned holds what other tools may ask for.
+type Planned struct {
+	Label string `yaml:"label" doc:"A Node label, such as lastcall/prepare. While it is true, this node is kept prepared."`
 }
 
 // Log shapes the service's log.

@@ -17,6 +17,8 @@ type Journal struct {
 	State   sequence.State `json:"state"`
 	// Party is who the current run is for, once that is decided.
 	Party *Party `json:"party,omitempty"`
+	// Labelled says that the Node's label began the manual prepare, and so ends it.
+	Labelled bool `json:"labelled,omitempty"`
 	// Claims says, by hook, what there may be to undo.
 	Claims map[string]*Claim `json:"claims,omitempty"`
 	// Runs are the latest runs, oldest first. The last may still be going on.
