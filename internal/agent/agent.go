@@ -108,6 +108,7 @@ func New(o Options) *Agent {
 		a.watchers = append(a.watchers, nut.NewWatcher(ups, o.Log))
 	}
 	o.Journal.View(func(j *journal.Journal) { a.state = j.State })
+	a.calibrate()
 	a.snapshot.Store(&Snapshot{State: a.state})
 	return a
 }
@@ -216,6 +217,9 @@ func (a *Agent) carryOut(effect sequence.Effect) {
 		if e.Phase == sequence.Restoring {
 			a.closeSession()
 		}
+		a.narrate(effect)
+	case sequence.Ended:
+		a.calibrate()
 		a.narrate(effect)
 	default:
 		a.narrate(effect)

@@ -10,13 +10,19 @@ import (
 	"github.com/lastcall-project/lastcall/internal/config"
 	"github.com/lastcall-project/lastcall/internal/essential"
 	"github.com/lastcall-project/lastcall/internal/host"
+	"github.com/lastcall-project/lastcall/internal/journal"
 	"github.com/lastcall-project/lastcall/internal/power"
 	"github.com/lastcall-project/lastcall/internal/sequence"
 	"github.com/lastcall-project/lastcall/pkg/hook"
 )
 
-// upsCommandTime is the time allowed for telling a UPS something.
-const upsCommandTime = 6 * time.Second
+const (
+	// upsCommandTime is the time allowed for telling a UPS something.
+	upsCommandTime = 6 * time.Second
+	// A measured hook is allowed this many times as long, and the margin on top.
+	safetyFactor = 2
+	safetyMargin = 10 * time.Second
+)
 
 // Policy is the one plan that "run", "plan" and "drill" share.
 func Policy(cfg *config.Config) sequence.Policy {
@@ -58,6 +64,34 @@ func Policy(cfg *config.Config) sequence.Policy {
 			ChargeWait: cfg.Restore.ChargeWait, NoReading: cfg.Restore.NoReading,
 		},
 	}
+}
+
+// HooksNeed is the time that the runtime trigger keeps for the prepare hooks: a
+// hook's timeout, or less once it has been measured.
+func HooksNeed(plan sequence.Plan, measured map[string]time.Duration) time.Duration {
+	var sum time.Duration
+	for _, stage := range plan {
+		if stage.Kind != sequence.PrepareHook {
+			continue
+		}
+		var longest time.Duration
+		for _, task := range stage.Tasks {
+			need := task.Timeout
+			if took, ok := measured[task.String()]; ok {
+				need = min(need, (safetyFactor*took + safetyMargin).Round(time.Second))
+			}
+			longest = max(longest, need)
+		}
+		sum += longest
+	}
+	return sum
+}
+
+// calibrate has the triggers go by what the journal has measured.
+func (a *Agent) calibrate() {
+	a.Journal.View(func(j *journal.Journal) {
+		a.policy.Power.HooksNeed = HooksNeed(a.policy.Plan, journal.Measured(j.Runs))
+	})
 }
 
 // Judge says which pods the configuration spares.
