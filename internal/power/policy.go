@@ -88,3 +88,8 @@ func (p Policy) flicker() time.Duration {
 	}
 	return defaultOnMains
 }
+
+// Waits gives the other thresholds in force, with the defaults worked out.
+func (p Policy) Waits() (silence, onMains Threshold[time.Duration], chargeAbove Threshold[Percent]) {
+	return p.Silence.or(defaultSilence), p.OnMains.or(defaultOnMains), p.ChargeAbove.or(defaultChargeAbove)
+}

@@ -1,0 +1,60 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lastcall-project/lastcall/internal/journal"
+	"github.com/lastcall-project/lastcall/internal/preview"
+	"github.com/lastcall-project/lastcall/internal/sequence"
+	"github.com/lastcall-project/lastcall/pkg/hook"
+)
+
+var _ = register(func() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "plan",
+		Short: "Show what an outage would do, and when",
+		Long: `Show the triggers, the steps and every target of an outage that began now,
+drawn against the battery. It writes nothing, and needs no running service.
+
+In a bar, # is the time that a step has taken in drills and outages, and - is
+the rest of its limit. A step that was never measured is all #.`,
+		Example: `  lastcall plan
+  lastcall plan --config config.yaml --node node2 --kubeconfig ~/.kube/config
+  lastcall plan -o json | jq -r '.steps[].targets[]?.name'`,
+		Args: cobra.NoArgs,
+	}
+	source, format := configFlag(command), outputFlag(command)
+	node := command.Flags().String("node", "", "the Node to plan for (default: this host's)")
+	kubeconfig := command.Flags().String("kubeconfig", "", "use this in place of kubernetes.kubeconfig")
+	scope := command.Flags().String("scope", "", "cluster or node (default: as an outage would choose)")
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		if *scope != "" && *scope != string(hook.ScopeCluster) && *scope != string(hook.ScopeNode) {
+			return usageError{fmt.Errorf("%q is not a scope; use cluster or node", *scope)}
+		}
+		cfg, err := source.load()
+		if err != nil {
+			return err
+		}
+		cfg.Kubernetes.Kubeconfig = cmp.Or(*kubeconfig, cfg.Kubernetes.Kubeconfig)
+		options := preview.Options{Config: cfg, Node: *node, Goal: sequence.Power, Scope: hook.Scope(*scope)}
+		if local, _ := localHost(command.Context(), cfg); *node == "" || *node == local() {
+			// Without a journal that can be read, the plan goes by the timeouts.
+			past, _ := journal.Read(cfg.StateDir)
+			options.Node, options.Runs = local(), past.Runs
+		}
+		plan := preview.Build(command.Context(), options)
+		if format.json {
+			err = printJSON(command.OutOrStdout(), plan)
+		} else {
+			err = plan.Render(command.OutOrStdout())
+		}
+		if err == nil && len(plan.Problems) > 0 {
+			return errReported
+		}
+		return err
+	}
+	return command
+})
