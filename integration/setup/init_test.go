@@ -148,7 +148,7 @@ func TestFirstInstallation(t *testing.T) {
 	}
 
 	_, next, _ := strings.Cut(output, "  lastcall init ")
-	d.init(0, strings.Fields(next)...)
+	d.contains(d.init(0, strings.Fields(next)...), "out/config/* /etc/lastcall/")
 	kubeconfig := d.files()["out/config/kubeconfig"]
 	d.may(true, kubeconfig, "patch", "postgresql.cnpg.io", "clusters", "default")
 	d.may(true, kubeconfig, "patch", "", "nodes", "")

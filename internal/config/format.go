@@ -21,7 +21,7 @@ func Format(c Config) string {
 type formatter struct{ strings.Builder }
 
 func (f *formatter) line(text, doc string) {
-	fmt.Fprintf(f, "%s\n", strings.TrimRight(fmt.Sprintf("%-34s # %s", text, doc), " #"))
+	f.WriteString(strings.TrimRight(fmt.Sprintf("%-34s # %s", text, doc), " #") + "\n")
 }
 
 // section writes a struct's keys. In a list, the first key has the dash.

@@ -140,7 +140,7 @@ func (s *setup) applyOne(ctx context.Context, object rbac.Object, existing hook.
 		return nil
 	}
 	patched, err := s.admin.Patch(ctx, kube.Patch{Ref: object.Ref(), Body: body})
-	if err == nil && !(reflect.DeepEqual(patched["rules"], existing["rules"]) && reflect.DeepEqual(patched["spec"], existing["spec"])) {
+	if err == nil && (!reflect.DeepEqual(patched["rules"], existing["rules"]) || !reflect.DeepEqual(patched["spec"], existing["spec"])) {
 		s.say("updated %s", describe(object.Ref()))
 	}
 	return err

@@ -184,7 +184,8 @@ func (s *setup) nextSteps(complete bool) {
 		source = path("config")
 	}
 	if !s.Apply {
-		s.say("\nThe cluster was not changed. Read the configuration and %s, then grant that and get the kubeconfig:", path(rbacFile))
+		s.say("\nThe cluster was not changed. Read the configuration and %s.", path(rbacFile))
+		s.say("If you edit the hooks, delete that file so that it is made again. To grant it and get the kubeconfig:")
 		s.say("  lastcall init --config %s --dir %s%s --apply", source, shellWord(s.Dir), s.repeatedFlags())
 	}
 	switch {
@@ -192,7 +193,7 @@ func (s *setup) nextSteps(complete bool) {
 	case s.Talos:
 		s.say("\nThen, for each node whose image has the extension:")
 		s.say("  talosctl -n NODE patch machineconfig --patch @%s", path(patchFile))
-	case s.written != nil:
+	case s.written != nil || filepath.Clean(s.Config) == filepath.Join(s.Dir, "config"):
 		s.say("\nThen, on each node:")
 		s.say("  sudo cp -n %s/* /etc/lastcall/ && sudo systemctl enable --now lastcall", path("config"))
 	default:
