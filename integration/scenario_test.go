@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -205,7 +206,12 @@ func (s *scenario) changes() []rig.AuditEvent {
 	})
 }
 
+// untouched checks that no run has begun.
 func (s *scenario) untouched() error {
+	phase, err := s.Service.Phase()
+	if err := want("phase", cmp.Or(phase, "watching"), "watching", err); err != nil {
+		return err
+	}
 	if changes := s.changes(); len(changes) > 0 {
 		return fmt.Errorf("the service sent %s %s", changes[0].Verb, changes[0].RequestURI)
 	}
