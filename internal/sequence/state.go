@@ -136,7 +136,7 @@ func (s State) Sound() bool {
 	if s.Phase == "" || s.Phase == Watching {
 		return s.Run == Run{}
 	}
-	return slices.Contains([]Phase{Preparing, Holding, Draining, Halting, Restoring}, s.Phase) &&
+	return s.Run.Clock.Stage >= 0 && slices.Contains([]Phase{Preparing, Holding, Draining, Halting, Restoring}, s.Phase) &&
 		slices.Contains([]Goal{Power, Hold, Drill, FullDrill, Reboot, PowerOff}, s.Run.Goal)
 }
 

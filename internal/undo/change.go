@@ -55,7 +55,7 @@ func (c Change) Plan(object hook.Object, old *Record) (*Write, error) {
 		w.Record.Cause, w.Record.Holders, before = old.Cause, slices.Clone(old.Holders), slices.Clone(old.Fields)
 	}
 	for _, path := range Paths(c.Set) {
-		field := Field{Path: path, Was: valueAt(object, path), Made: missingParents(object, path)}
+		field := Field{Path: path, Was: valueAt(object, path), Made: max(missingParents(object, path), old.madeAround(path))}
 		asked := valueAt(c.Set, path)
 		stored := asked
 		if c.Stored != nil {
@@ -147,6 +147,20 @@ func missingParents(object hook.Object, path []string) int {
 		}
 	}
 	return 0
+}
+
+// madeAround counts the maps around a path that the record's own fields have made.
+func (r *Record) madeAround(path []string) (made int) {
+	if r == nil {
+		return 0
+	}
+	for _, f := range r.Fields {
+		outermost := max(len(f.Path)-f.Made, 1)
+		if f.Made > 0 && outermost < len(path) && slices.Equal(f.Path[:outermost], path[:outermost]) {
+			made = max(made, len(path)-outermost)
+		}
+	}
+	return made
 }
 
 func annotationPath(hookName string) []string {
