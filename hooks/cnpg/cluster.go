@@ -32,6 +32,8 @@ type cluster struct {
 // progress is what is remembered between looks.
 type progress struct {
 	At time.Duration
+	// gap is the time since the previous look.
+	gap time.Duration
 	// Seen holds when each thing that is being timed was first seen in this pass.
 	Seen map[string]time.Duration
 	// Deleting says that the operator has been given up on in this pass.
@@ -48,7 +50,7 @@ func (p *progress) catchUp(elapsed time.Duration) {
 	if p.Seen == nil || elapsed < p.At {
 		p.Seen, p.Deleting = map[string]time.Duration{}, false
 	}
-	p.At = elapsed
+	p.At, p.gap = elapsed, max(elapsed-p.At, 0)
 }
 
 // lasted is how long ago a thing was first seen.

@@ -59,7 +59,9 @@ func (c cluster) operatorGone(goal hook.Goal) bool {
 		return false
 	}
 	refusedFor := c.lasted("refused")
-	return goal == hook.Fallback || refusedFor >= operatorSlack || errors.Is(c.Refused, hook.ErrWebhookDown) && refusedFor >= webhookSlack
+	// A webhook that hung is not asked twice: each try costs its whole timeout.
+	webhookGone := errors.Is(c.Refused, hook.ErrWebhookDown) && (refusedFor >= webhookSlack || c.gap >= operatorSlack)
+	return goal == hook.Fallback || refusedFor >= operatorSlack || webhookGone
 }
 
 // cannotHibernate says that hibernation would wait, without limit, for a health

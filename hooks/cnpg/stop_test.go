@@ -17,3 +17,18 @@ func TestWithoutTheOperatorNoPodIsLeftToBePromoted(t *testing.T) {
 	b.Remove("db-b")
 	b.Next(hook.Fallback, "done", "without the operator")
 }
+
+func TestAWebhookIsAskedTwiceUnlessItHung(t *testing.T) {
+	for _, hung := range []bool{false, true} {
+		b := hooktest.New(t, Kind, "{}", clusterWith("", healthyPhase), instanceOn("a", "primary").String()).Targets("ns/db")
+		b.Run.Halting = true
+		b.Next(hook.Stop, "wait", "hibernating")
+		b.Target.Refused = hook.ErrWebhookDown
+		if hung {
+			b.Later()
+			b.Next(hook.Stop, "do", "does not answer")
+		} else {
+			b.Next(hook.Stop, "wait", "hibernating")
+		}
+	}
+}

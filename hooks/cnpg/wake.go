@@ -30,7 +30,11 @@ func (c cluster) beforeUndo() hook.Step {
 		return hook.Step{Why: "letting its hibernation finish first, which avoids a failover", Do: c.endSmartWaits(smartSlack)}
 	}
 	if blockers := c.blockers(); len(blockers) > 0 {
-		return hook.Step{Why: "deleting " + names(blockers) + ", which the operator would put before the primary", Do: c.remove(blockers)}
+		why := "deleting " + names(blockers) + ", which the operator would put before the primary"
+		if len(c.joining) > 0 {
+			why += "; to start the interrupted join again, delete that replica's PersistentVolumeClaims"
+		}
+		return hook.Step{Why: why, Do: c.remove(blockers)}
 	}
 	if primary := c.primary(); c.fencedByUs() && !c.movingPrimary() && len(c.replicas()) > 0 &&
 		(primary == nil || primary.Terminating() || primary.Text("status", "phase") != "Running") {

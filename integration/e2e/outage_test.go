@@ -142,8 +142,11 @@ func TestReplicaJoining(t *testing.T) {
 	}
 	h := newHost(t, 1)
 	h.protect(t, "healthWait: 10s")
-	rig.Check(t, h.lab.Client.Patch(t.Context(), "/apis/storage.k8s.io/v1/storageclasses/local",
-		`{"metadata": {"annotations": {"storageclass.kubernetes.io/is-default-class": null}}}`)) // The Job's claim stays unbound.
+	setDefaultClass := func(value string) {
+		patch := `{"metadata": {"annotations": {"storageclass.kubernetes.io/is-default-class": "` + value + `"}}}`
+		rig.Check(t, h.lab.Client.Patch(t.Context(), "/apis/storage.k8s.io/v1/storageclasses/local", patch))
+	}
+	setDefaultClass("false") // The Job's claim stays unbound.
 	rig.Check(t, h.lab.Client.Patch(t.Context(), h.db.Path(), `{"spec": {"instances": 2}}`))
 	node.Eventually(t, "the Job has a pod", func() error {
 		pods, err := h.lab.Client.ListPods(t.Context(), database.Namespace, "cnpg.io/jobRole=join")
@@ -153,6 +156,12 @@ func TestReplicaJoining(t *testing.T) {
 		return err
 	})
 	h.survive(t)
+
+	// The remedy that the log names.
+	setDefaultClass("true")
+	_, err := h.lab.Kubectl("", "delete", "persistentvolumeclaim", "db-2", "--wait=false")
+	rig.Check(t, err)
+	h.requireNoFailover(t)
 }
 
 func TestSecondOutageWhileWaking(t *testing.T) {
