@@ -1,6 +1,7 @@
 .PHONY: tools demo
 tools:
-	@scripts/tools.sh
+	@scripts/tools.sh upsd dummy-ups etcd kube-apiserver kube-controller-manager
 
-demo: tools build
+demo: build
+	@scripts/tools.sh
 	@LASTCALL_BINARY=bin/lastcall go run ./integration/demo

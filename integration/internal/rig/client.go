@@ -73,7 +73,7 @@ func (c *Client) Do(ctx context.Context, method, path string, body, result any) 
 	if err != nil {
 		return err
 	}
-	defer closeQuietly(response.Body)
+	defer func() { _ = response.Body.Close() }()
 	reply, err := io.ReadAll(response.Body)
 	if err != nil {
 		return err

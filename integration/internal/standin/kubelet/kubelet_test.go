@@ -64,7 +64,7 @@ func (d *database) is(want string) func() error {
 		health := map[bool]string{true: "healthy", false: "unhealthy"}[c.Status.Phase == operator.PhaseHealthy]
 		got := fmt.Sprintf("%s primary=%s %v %s", health, c.Status.CurrentPrimary, d.kubelet.Databases(), c.HibernationReason())
 		if strings.TrimSpace(got) != want {
-			return fmt.Errorf("it is %s (operator: %v)", got, d.operator.Err())
+			return errors.Join(fmt.Errorf("it is %s", got), d.operator.Err())
 		}
 		return nil
 	}
