@@ -148,7 +148,15 @@ func runAttended(ctx context.Context, a *agent.Agent) {
 		zap.String("driver", a.Driver.Name()), zap.Int("hooks", len(a.Config.Hooks)))
 	running := service{Agent: a, routes: control.Routes(a)}
 	for _, attendant := range attendants {
-		go attendant(ctx, running)
+		go func() {
+			// The guard matters more than anything that runs beside it.
+			defer func() {
+				if cause := recover(); cause != nil {
+					a.Log.Error("a side task has crashed and stays off; please report this", zap.Any("cause", cause), zap.Stack("stack"))
+				}
+			}()
+			attendant(ctx, running)
+		}()
 	}
 	go func() {
 		if err := control.Serve(ctx, a.Config.StateDir, running.routes); err != nil {

@@ -133,7 +133,8 @@ func (u *undoer) hasWork(ctx context.Context) bool {
 	return slices.ContainsFunc(refs, func(ref hook.Ref) bool {
 		w := u.newWorker(ref, 0)
 		gone, err := w.look(ctx)
-		return err == nil && !gone && u.due(w)
+		owed := u.known[journal.Key(ref)].OwedTo != ""
+		return err == nil && !gone && u.due(w) && (owed || u.standing(w) != nil)
 	})
 }
 

@@ -75,8 +75,13 @@ func (v *View) store(ctx context.Context, from source, mayWiden bool) (*store, e
 	v.mu.Unlock()
 	select {
 	case <-s.tried:
-		return s, nil
 	case <-ctx.Done():
+	}
+	// What is known already is given even to a caller whose time is up.
+	select {
+	case <-s.tried:
+		return s, nil
+	default:
 		return nil, fmt.Errorf("the API server has not answered a list of %s: %w", from.kind.Kind, ctx.Err())
 	}
 }

@@ -65,7 +65,7 @@ func (m *machine) recheck() {
 	for _, stage := range m.policy.Plan {
 		for _, task := range stage.Tasks {
 			if stage.Kind == PrepareHook && m.now-m.Tasks[task.String()].Since >= recheckEvery {
-				m.start(Start{Task: task, Recheck: true})
+				m.start(Start{Task: task, Within: task.Timeout, Recheck: true})
 			}
 		}
 	}

@@ -1,0 +1,113 @@
+// Package bench measures lastcall beside its peers. See docs/figures.md.
+package bench
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/lastcall-project/lastcall/integration/internal/rig"
+	"github.com/lastcall-project/lastcall/integration/internal/site"
+)
+
+var shared rig.Shared
+
+func TestMain(m *testing.M) { os.Exit(shared.Run(m)) }
+
+func newSite(b *testing.B) *site.Site {
+	b.Helper()
+	place, err := site.New(b.Context(), shared.Cluster(b), site.Options{Name: rig.UniqueName(b)})
+	rig.Check(b, err)
+	rig.CloseAfter(b, place)
+	return place
+}
+
+func awaitLogins(b *testing.B, ups *rig.UPS, want int) {
+	b.Helper()
+	rig.Eventually(b, "all are logged in", func() error {
+		got, err := ups.Logins()
+		if err == nil && got != want {
+			return fmt.Errorf("%d logins", got)
+		}
+		return err
+	})
+}
+
+func awaitPhase(b *testing.B, service *rig.Service, want string) {
+	b.Helper()
+	rig.Check(b, rig.Wait(10*time.Minute, func() error {
+		got, err := service.Phase()
+		if err == nil && got != want {
+			return fmt.Errorf("the phase is %q, not %q", got, want)
+		}
+		return err
+	}))
+}
+
+// startUpsmon starts one that is tuned for speed, and whose shutdown command only
+// writes the time to the returned file.
+func startUpsmon(b *testing.B, ups *rig.UPS) (process *rig.Process, stamp string) {
+	b.Helper()
+	program, err := rig.Find("upsmon")
+	rig.Check(b, err)
+	date, err := exec.LookPath("date")
+	rig.Check(b, err)
+	dir, err := os.MkdirTemp("", "upsmon")
+	rig.Check(b, err)
+	b.Cleanup(func() { rig.Check(b, os.RemoveAll(dir)) })
+	rig.Check(b, os.Chmod(dir, 0o777))
+	stamp, conf := filepath.Join(dir, "stamp"), filepath.Join(dir, "upsmon.conf")
+	rig.Check(b, os.WriteFile(conf, fmt.Appendf(nil, "MONITOR %s 1 %s %s secondary\nSHUTDOWNCMD \"%s +%%s%%N > %s\"\nPOLLFREQ 1\nPOLLFREQALERT 1\nFINALDELAY 0\n",
+		ups.Address(), rig.NUTUser, rig.NUTPassword, date, stamp), 0o644))
+
+	argv := []string{program, "-f", conf, "-F"}
+	if os.Geteuid() == 0 {
+		// As root it would use this machine's pid file.
+		argv = append([]string{"setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "--pdeathsig=keep"}, argv...)
+	}
+	command := exec.Command(argv[0], append(argv[1:], "-p")...)
+	command.Env = []string{"PATH=" + dir} // No wall is found there.
+	process, err = rig.StartProcess(command, filepath.Join(dir, "log"))
+	rig.Check(b, err)
+	b.Cleanup(process.Kill)
+	return process, stamp
+}
+
+func readProc(b *testing.B, pid int, name string) string {
+	b.Helper()
+	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, name))
+	rig.Check(b, err)
+	return string(text)
+}
+
+func number(b *testing.B, text string) float64 {
+	b.Helper()
+	value, err := strconv.ParseFloat(strings.Fields(text)[0], 64)
+	rig.Check(b, err)
+	return value
+}
+
+// megabytes reads a line of a process's status, such as VmRSS.
+func megabytes(b *testing.B, pid int, key string) float64 {
+	b.Helper()
+	_, rest, _ := strings.Cut(readProc(b, pid, "status"), key+":")
+	return number(b, rest) * 1024 / 1e6
+}
+
+func cpuTime(b *testing.B, pid int) (total time.Duration) {
+	b.Helper()
+	threads, err := os.ReadDir(fmt.Sprintf("/proc/%d/task", pid))
+	rig.Check(b, err)
+	for _, thread := range threads {
+		total += time.Duration(number(b, readProc(b, pid, "task/"+thread.Name()+"/schedstat")))
+	}
+	return total
+}
+
+func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }

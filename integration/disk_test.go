@@ -1,0 +1,76 @@
+package integration
+
+import (
+	"os"
+	"path/filepath"
+	"syscall"
+	"testing"
+	"time"
+
+	"k8s.io/client-go/tools/clientcmd"
+)
+
+// A pipe that nobody opens stands in for a hung disk, and /dev/full for a full one.
+func TestBadDiskStopsNeitherTheHaltNorTheRestore(t *testing.T) {
+	t.Parallel()
+	for name, spoil := range map[string]func(state string) error{
+		"full":          func(state string) error { return os.Symlink("/dev/full", filepath.Join(state, "journal.json.next")) },
+		"hung":          func(state string) error { return syscall.Mkfifo(filepath.Join(state, "journal.json.next"), 0o600) },
+		"hung at start": func(state string) error { return syscall.Mkfifo(filepath.Join(state, "journal.json"), 0o600) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScenario(t)
+			s.database("db", 1)
+			s.must(os.Mkdir(s.Service.Path("state"), 0o700))
+			s.must(spoil(s.Service.Path("state")))
+			s.watch("halt: {deadline: 30s}")
+			trigger := s.power("OB LB")
+			s.expectOnTime(s.orderlyShutdown(), trigger, 30*time.Second)
+			s.must(s.logged("journal")())
+
+			s.cycle("OL")
+			s.expectAsBefore()
+			s.must(s.hostCalls(1)())
+		})
+	}
+}
+
+func TestTornJournalIsKeptAndTheRecordsAreUndone(t *testing.T) {
+	s := newScenario(t)
+	s.database("db", 1)
+	s.watch()
+	s.power("OB LB")
+	s.orderlyShutdown()
+	s.must(s.PowerOff())
+	s.must(os.Truncate(s.Service.Path("state/journal.json"), 100))
+
+	s.power("OL")
+	s.must(s.Boot())
+	s.must(s.StartKubernetes())
+	s.must(s.Operator.Start())
+	s.expectRestored(1)
+	kept, err := filepath.Glob(s.Service.Path("state/journal.unread-*.json"))
+	s.must(want("journals kept aside", len(kept), 1, err))
+}
+
+func TestExpiredCredentialStillStopsTheHost(t *testing.T) {
+	s := newScenario(t)
+	s.database("db", 1)
+	s.configure(s.DatabaseHook(), "halt: {deadline: 30s}")
+	kubeconfig, err := clientcmd.LoadFromFile(s.KubeconfigPath())
+	s.must(err)
+	for _, user := range kubeconfig.AuthInfos {
+		user.Token = "no-longer-valid"
+	}
+	s.must(clientcmd.WriteToFile(*kubeconfig, s.KubeconfigPath()))
+	s.start()
+
+	trigger := s.power("OB LB")
+	s.expectOnTime(s.shutdown(), trigger, 30*time.Second)
+	s.must(s.logged("hook databases failed")())
+	if s.logged("no-longer-valid")() == nil {
+		t.Fatal("the log shows the token")
+	}
+	s.cycle("OL")
+	s.expectRestored(1)
+}
