@@ -8,7 +8,21 @@ import (
 
 	"github.com/lastcall-project/lastcall/internal/agent"
 	"github.com/lastcall-project/lastcall/internal/config"
+	"github.com/lastcall-project/lastcall/internal/host/talos"
+	"github.com/lastcall-project/lastcall/internal/planned"
 )
+
+var _ = attend(func(ctx context.Context, s service) {
+	machined, ok := s.Driver.(*talos.Driver)
+	if !ok || s.Config.Host.Talosconfig == "" {
+		return
+	}
+	go planned.FollowBoots(ctx, s.Agent)
+	// A node that does not answer is reported by the probe.
+	if name, err := machined.NodeName(ctx); err == nil && name != s.Node() {
+		s.Log.Error("THE WRONG HOST WOULD BE STOPPED: correct its address in host.nodes", zap.String("node", s.Node()), zap.String("found", name))
+	}
+})
 
 // serviceAgents builds the agent of this machine or, with a talosconfig, one for
 // each node that is guarded from here.
@@ -35,6 +49,7 @@ func serviceAgents(ctx context.Context, cfg *config.Config, log *zap.Logger, ali
 			release()
 			return nil, nil, err
 		}
+		a.BootID = planned.RemoteBootID(a.Snapshot().State.BootID, a.BootID, "")
 		agents, releases = append(agents, a), append(releases, one)
 	}
 	return agents, release, nil

@@ -66,6 +66,8 @@ type Agent struct {
 	restoredBoot atomic.Bool
 	// releaseAll says that a person has asked to undo what other nodes hold too.
 	releaseAll atomic.Bool
+	holders    holders
+	retiring   atomic.Bool
 	background sync.WaitGroup
 
 	// The rest belongs to the loop.

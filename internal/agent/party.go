@@ -9,10 +9,12 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
 
 	"github.com/lastcall-project/lastcall/internal/journal"
 	"github.com/lastcall-project/lastcall/internal/peers"
 	"github.com/lastcall-project/lastcall/internal/sequence"
+	"github.com/lastcall-project/lastcall/internal/undo"
 	"github.com/lastcall-project/lastcall/pkg/hook"
 )
 
@@ -68,9 +70,16 @@ func (a *Agent) party(ctx context.Context, t *task) journal.Party {
 	}
 	leaving, scope := party.Leaving, hook.ScopeCluster
 	if a.group != nil {
-		limited, cancel := context.WithTimeout(ctx, min(rosterLimit, t.Within/4))
+		limit := rosterLimit
+		if !t.Recheck {
+			limit = min(limit, t.Within/4)
+		}
+		limited, cancel := context.WithTimeout(ctx, limit)
 		defer cancel()
 		roster := a.group.Look(limited)
+		if party.Scope != "" && errors.Join(roster.Err, roster.NodesErr) != nil {
+			return party
+		}
 		if t.run.Goal == sequence.Power {
 			leaving, scope = roster.Outage()
 		} else if planned, err := roster.Planned(leaving); err == nil {
@@ -129,12 +138,19 @@ func (a *Agent) lock(ctx context.Context) result {
 		return result{err: err}
 	}
 	leaving := party.Leaving
-	if goal := roster.Self.Goal; goal == sequence.Drill || goal == sequence.FullDrill {
-		// A drill rehearses an outage, and so takes its scope.
-		leaving, scope = roster.Outage()
+	if len(leaving) == 1 {
+		if leaving, scope, err = roster.Rehearsal(scope); err != nil {
+			return result{err: err}
+		}
 	}
 	a.settle(party, leaving, scope)
 	return result{}
+}
+
+// awaitBarrier waits for the other leaving nodes.
+func (a *Agent) awaitBarrier(ctx context.Context, t *task) result {
+	leaving := a.storedParty().Leaving
+	return a.awaitPeers(ctx, t, func(r peers.Roster) []string { return r.Behind(t.Task.Name, leaving...) })
 }
 
 // awaitPeers waits until nobody is named. Peers that cannot be seen at all are
@@ -181,16 +197,28 @@ func (a *Agent) publish() {
 		return
 	}
 	a.group.Publish(peers.Status{
-		Node: a.Node(), Remote: a.Remote, UPS: a.upsName, Primary: slices.ContainsFunc(a.Config.UPS, isPrimary),
+		Node: a.Node(), Remote: a.Remote, Boot: HostBoot(state.BootID), UPS: a.upsName, Primary: slices.ContainsFunc(a.Config.UPS, isPrimary),
 		OnBattery: state.Power.Judge(a.policy.Power, a.SinceBoot()).OnBattery,
 		Phase:     state.Phase, Goal: state.Run.Goal, Holder: snapshot.Holder,
 		Reached: state.Reached(), Committed: state.Run.Committed, Accepted: state.Run.Accepted,
 	})
 }
 
+// HostBoot is the host's part of an agent's boot id. An agent that runs elsewhere
+// puts its own machine's before it, with a slash.
+func HostBoot(bootID string) string { return bootID[strings.LastIndexByte(bootID, '/')+1:] }
+
+// abandonedLevel keeps a command, which does not sweep, from promising to.
+func (a *Agent) abandonedLevel() zapcore.Level {
+	if a.byHand {
+		return zapcore.DebugLevel
+	}
+	return zapcore.WarnLevel
+}
+
 // see acts on what the other nodes say.
 func (a *Agent) see(roster peers.Roster) {
-	if roster.Err != nil {
+	if roster.Err != nil || a.ctx.Err() != nil {
 		return
 	}
 	if a.state.Phase == sequence.Draining && !a.state.Run.Committed && roster.Committed() {
@@ -198,8 +226,20 @@ func (a *Agent) see(roster peers.Roster) {
 	}
 	abandoned := roster.Abandoned(a.Config.Restore.PeerWait)
 	if slices.ContainsFunc(abandoned, func(name string) bool { return !slices.Contains(a.abandoned, name) }) {
-		a.Log.Warn("a node has gone in the middle of a run; what it held will be put back", zap.Strings("leases", abandoned))
+		a.Log.Log(a.abandonedLevel(), "a node has gone in the middle of a run; what it held will be put back", zap.Strings("leases", abandoned))
 		a.advance(sequence.Orphaned{})
 	}
 	a.abandoned = abandoned
+	if a.holders.freed(func(h undo.Holder) bool { return roster.Holds(h, a.Config.Restore.PeerWait) || roster.Restores(h) }) {
+		a.advance(sequence.Orphaned{})
+	}
+	if outlived, ok := roster.Outlived(); ok && a.retiring.CompareAndSwap(false, true) {
+		a.background.Go(func() {
+			defer a.retiring.Store(false)
+			// A failure is tried again at the next look.
+			if a.group.Retire(a.ctx, outlived) == nil {
+				a.Log.Info("the host has booted since a command elsewhere stopped it; what that held will be put back")
+			}
+		})
+	}
 }

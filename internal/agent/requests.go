@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/lastcall-project/lastcall/internal/journal"
 	"github.com/lastcall-project/lastcall/internal/sequence"
@@ -28,6 +29,8 @@ type Progress struct {
 	Entry journal.Entry `json:"entry,omitzero"`
 	// Accepted says that the host has taken the call.
 	Accepted bool `json:"accepted,omitempty"`
+	// KeptFor names a holder for whom a restore leaves changes in place.
+	KeptFor string `json:"keptFor,omitempty"`
 	// Ended marks the last line. Failure is why the request was refused or given up.
 	Ended   bool   `json:"ended,omitempty"`
 	Failure string `json:"failure,omitempty"`
@@ -61,22 +64,23 @@ func (a *Agent) Ask(ctx context.Context, request Request, show func(Progress)) e
 	}
 }
 
-// RunOnce runs the agent for one request only, in place of Run. It watches no
-// UPS and acts on no trigger, so no halt can begin but the one asked for.
-func (a *Agent) RunOnce(ctx context.Context, request Request, show func(Progress)) error {
+// RunByHand runs the agent for requests only, in place of Run, until stop is
+// called. It watches no UPS and acts on no trigger, so no halt can begin but one
+// that is asked for.
+func (a *Agent) RunByHand() (stop func()) {
 	a.watchers, a.policy.Power.MinSupplies, a.byHand = nil, 0, true
-	running, stop := context.WithCancel(context.WithoutCancel(ctx))
+	running, cancel := context.WithCancel(context.Background())
 	go a.Run(running)
-	err := a.Ask(ctx, request, show)
-	stop()
-	<-a.stopped
-	if a.group != nil {
-		// Others should not have to wait for this Lease to die.
-		limited, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopLimit)
-		defer cancel()
-		_ = a.group.Flush(limited)
+	return func() {
+		cancel()
+		<-a.stopped
+		if a.group != nil {
+			// Others should not have to wait for this Lease to die.
+			limited, cancel := context.WithTimeout(context.Background(), stopLimit)
+			defer cancel()
+			_ = a.group.Flush(limited)
+		}
 	}
-	return err
 }
 
 // Abort gives up the planned run, unless it is committed, and undoes it.
@@ -86,8 +90,13 @@ func (a *Agent) Abort(why string) {
 
 func (a *Agent) take(request Request, lines chan Progress) {
 	var event sequence.Event = sequence.Asked{Goal: request.Goal}
-	if request.Goal == "" {
+	switch request.Goal {
+	case "":
 		event = sequence.Released{}
+	case sequence.Hold, sequence.Drill, sequence.FullDrill, sequence.Reboot, sequence.PowerOff:
+	default:
+		lines <- Progress{Ended: true, Failure: fmt.Sprintf("the service knows no run %q; if lastcall was upgraded, restart it", request.Goal)}
+		return
 	}
 	if why := sequence.Refusal(a.policy, a.state, a.SinceBoot(), event); why != "" {
 		lines <- Progress{Ended: true, Failure: why}
@@ -96,6 +105,7 @@ func (a *Agent) take(request Request, lines chan Progress) {
 	a.followers[lines] = struct{}{}
 	a.request = request
 	a.releaseAll.Store(request.Goal == "" && request.Force)
+	a.holders.release(request.Leaving)
 	a.advance(event)
 	a.request = Request{}
 }

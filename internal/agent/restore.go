@@ -2,7 +2,10 @@ package agent
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"strings"
+	"sync"
 
 	"go.uber.org/zap"
 
@@ -20,9 +23,17 @@ func (a *Agent) restore(ctx context.Context, t *task) result {
 	session := a.engine.Open()
 	defer session.Close()
 	party := a.storedParty()
+	var kept sync.Map
 	r := engine.Restoration{
 		Hooks: a.Config.Hooks, Run: a.hookRun(t, party), HealthWait: a.Config.Restore.HealthWait,
-		Holds:       func(h undo.Holder) bool { return a.holds(ctx, t, party.Leaving, h) },
+		Holds: func(h undo.Holder) bool {
+			held := a.holds(ctx, t, party.Leaving, h, everyPeer)
+			if _, told := kept.Load(h.ID); held && !told {
+				kept.Store(h.ID, true)
+				a.post(func() { a.follow(Progress{KeptFor: h.ID}) })
+			}
+			return held
+		},
 		OnlyIfFound: kind != sequence.Restore,
 		Report:      func(restored engine.Restored) { a.post(func() { a.narrateRestored(restored) }) },
 	}
@@ -37,7 +48,12 @@ func (a *Agent) restore(ctx context.Context, t *task) result {
 	if kind == sequence.Restore && !t.run.Released {
 		a.awaitCompanions(ctx, t)
 	}
-	if err := session.Uncordon(ctx, r); err != nil || kind == sequence.Uncordon {
+	// Other services have no say in this node's cordon.
+	cordon := r
+	cordon.Holds = func(h undo.Holder) bool {
+		return a.holds(ctx, t, party.Leaving, h, func(p peers.Peer) bool { return p.Remote || p.Node == a.Node() })
+	}
+	if err := session.Uncordon(ctx, cordon); err != nil || kind == sequence.Uncordon {
 		return result{err: err}
 	}
 	if err := session.Restore(ctx, r); err != nil {
@@ -53,22 +69,77 @@ func (a *Agent) restore(ctx context.Context, t *task) result {
 	return result{}
 }
 
+func everyPeer(peers.Peer) bool { return true }
+
 // holds says whether a holder's changes must stay through this restore.
-func (a *Agent) holds(ctx context.Context, t *task, leaving []string, h undo.Holder) bool {
-	if t.run.Released && a.releaseAll.Load() {
-		return false
+func (a *Agent) holds(ctx context.Context, t *task, leaving []string, h undo.Holder, counts func(peers.Peer) bool) bool {
+	var releasing []string
+	if t.run.Released {
+		if a.releaseAll.Load() {
+			return false
+		}
+		releasing = slices.Concat(a.holders.releasing(), []string{a.Node()})
 	}
-	if node, manual := strings.CutPrefix(h.ID, manualPrefix); manual {
-		return !t.run.Released || node != a.Node() && node != leaving[0]
+	node, manual := strings.CutPrefix(h.ID, manualPrefix)
+	if manual && !(t.run.Released && (node == leaving[0] || slices.Contains(releasing, node))) {
+		return true
 	}
 	if a.group == nil {
 		return false
 	}
-	roster := a.group.Look(ctx)
-	if t.Task.Kind == sequence.Uncordon && h.ID == roster.Self.Holder {
+	roster := a.group.Look(ctx).Without(func(p peers.Peer) bool {
+		return !counts(p) || p.Remote == a.Remote && slices.Contains(releasing, p.Node)
+	})
+	switch {
+	case manual:
+		return roster.Keeps(h)
+	case t.Task.Kind == sequence.Uncordon && h.ID == roster.Self.Holder:
 		return false
+	case roster.Holds(h, a.Config.Restore.PeerWait) || t.Task.Kind == sequence.Sweep && roster.Restores(h):
+		a.holders.await(h)
+		return true
 	}
-	return roster.Holds(h, a.Config.Restore.PeerWait)
+	return false
+}
+
+// holders is what restores and the loop tell each other.
+type holders struct {
+	mu sync.Mutex
+	// awaited are those for whom a restore has left something, which may be a
+	// cordon or an action that no other node can undo.
+	awaited map[string]undo.Holder
+	// together names the nodes whose runs a person is ending at once.
+	together []string
+}
+
+func (s *holders) await(h undo.Holder) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.awaited == nil {
+		s.awaited = map[string]undo.Holder{}
+	}
+	s.awaited[h.ID] = h
+}
+
+// freed forgets the awaited holders that hold no more, and says if there were any.
+func (s *holders) freed(holds func(undo.Holder) bool) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	before := len(s.awaited)
+	maps.DeleteFunc(s.awaited, func(_ string, h undo.Holder) bool { return !holds(h) })
+	return len(s.awaited) < before
+}
+
+func (s *holders) release(nodes []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.together = nodes
+}
+
+func (s *holders) releasing() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.together
 }
 
 // awaitCompanions keeps all the workloads from landing on the first node back.
@@ -88,7 +159,7 @@ func (a *Agent) awaitCompanions(ctx context.Context, t *task) {
 		}
 		return away == ""
 	})
-	if err != nil && ctx.Err() == nil {
+	if err != nil && ctx.Err() == nil && away != "" {
 		a.Log.Warn("restoring without the nodes that are not back", zap.String("nodes", away))
 	}
 }

@@ -146,7 +146,7 @@ func (a *Agent) perform(ctx context.Context, t *task) (r result) {
 	case sequence.Drain:
 		return a.drain(ctx, t)
 	case sequence.Barrier:
-		return a.awaitPeers(ctx, t, func(r peers.Roster) []string { return r.Behind(t.Task.Name) })
+		return a.awaitBarrier(ctx, t)
 	case sequence.Turn:
 		return a.awaitPeers(ctx, t, peers.Roster.Ahead)
 	case sequence.Handover:

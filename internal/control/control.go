@@ -4,6 +4,7 @@ package control
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -23,6 +24,7 @@ import (
 const (
 	socketName   = "control.sock"
 	requestLimit = 1 << 20
+	abortLimit   = 5 * time.Second
 )
 
 // ErrNoService says that no service is listening.
@@ -86,7 +88,11 @@ func Routes(a *agent.Agent) *http.ServeMux {
 		}
 		send(end)
 	})
-	routes.HandleFunc("POST /abort", func(http.ResponseWriter, *http.Request) { a.Abort("interrupted by hand") })
+	routes.HandleFunc("POST /abort", func(_ http.ResponseWriter, r *http.Request) {
+		// A reason that is cut short still aborts.
+		why, _ := io.ReadAll(io.LimitReader(r.Body, requestLimit))
+		a.Abort(cmp.Or(string(why), "interrupted by hand"))
+	})
 	return routes
 }
 
@@ -104,17 +110,44 @@ func (c Client) Call(ctx context.Context, method, route string, body []byte) (io
 	}
 	response, err := transport.RoundTrip(request)
 	switch {
-	case errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED):
-		return nil, ErrNoService
-	case errors.Is(err, fs.ErrPermission):
-		return nil, fmt.Errorf("no access to the service's socket in %s; run this as root: %w", c.StateDir, err)
 	case err != nil:
-		return nil, err
+		return nil, c.explain(err)
 	case response.StatusCode != http.StatusOK:
 		_ = response.Body.Close()
 		return nil, fmt.Errorf("the service answers %s; if it was upgraded, restart it", response.Status)
 	}
 	return response.Body, nil
+}
+
+// Listens says whether a service answers.
+func (c Client) Listens() (bool, error) {
+	conn, err := withSocketPath(c.StateDir, func(path string) (net.Conn, error) { return net.Dial("unix", path) })
+	if err == nil {
+		return true, conn.Close()
+	}
+	if err = c.explain(err); errors.Is(err, ErrNoService) {
+		return false, nil
+	}
+	return false, err
+}
+
+func (c Client) explain(err error) error {
+	switch {
+	case errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED):
+		return ErrNoService
+	case errors.Is(err, fs.ErrPermission):
+		return fmt.Errorf("no access to the service's socket in %s; run this as root: %w", c.StateDir, err)
+	}
+	return err
+}
+
+// Abort is agent.Agent.Abort, through the socket. Its effect shows in Ask.
+func (c Client) Abort(why string) {
+	ctx, cancel := context.WithTimeout(context.Background(), abortLimit)
+	defer cancel()
+	if answer, err := c.Call(ctx, http.MethodPost, "/abort", []byte(why)); err == nil {
+		_ = answer.Close()
+	}
 }
 
 // Ask is agent.Agent.Ask, through the socket.
@@ -134,7 +167,7 @@ func (c Client) Ask(ctx context.Context, request agent.Request, show func(agent.
 		case ctx.Err() != nil:
 			return ctx.Err()
 		case err != nil:
-			return fmt.Errorf("the service went away; it goes on when it starts again: %w", err)
+			return fmt.Errorf("the service went away; when it starts again, it puts back what a run that was not committed has changed: %w", err)
 		case line.Failure != "":
 			return errors.New(line.Failure)
 		case line.Ended:

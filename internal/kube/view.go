@@ -129,6 +129,11 @@ func (r *Reader) PodOn(ctx context.Context, node string, ref hook.Ref) (hook.Obj
 	return r.get(ctx, podsOn(node), ref)
 }
 
+// Only is Get without reading the other objects of the type.
+func (r *Reader) Only(ctx context.Context, ref hook.Ref) (hook.Object, error) {
+	return r.get(ctx, source{kind: ref.Type, namespace: ref.Namespace, fields: "metadata.name=" + ref.Name}, ref)
+}
+
 func podsOn(node string) source { return source{kind: Pod, fields: "spec.nodeName=" + node} }
 
 func (r *Reader) get(ctx context.Context, from source, ref hook.Ref) (hook.Object, error) {

@@ -11,8 +11,14 @@ import (
 	"github.com/lastcall-project/lastcall/pkg/hook"
 )
 
-// lookEvery bounds the wait for a change, since a peer dies by not changing.
-const lookEvery = time.Second
+const (
+	// lookEvery bounds the wait for a change, since a peer dies by not changing.
+	lookEvery = time.Second
+	// restPerPeer lets one look take in many changes of a large cluster.
+	restPerPeer = 2 * time.Millisecond
+	// lastWordLimit is how long a stopping service tries to publish its last status.
+	lastWordLimit = time.Second
+)
 
 // Group is this node's place among the others.
 type Group struct {
@@ -20,9 +26,10 @@ type Group struct {
 	namespace string
 	log       *zap.Logger
 	toPublish chan struct{}
+	writing   chan struct{}
 
-	mu   sync.Mutex
-	self Status
+	mu              sync.Mutex
+	self, published Status
 	// answering is since when the API has taken our writes, and written when it
 	// last answered one. Without it, a peer's silence means nothing.
 	answering, written time.Time
@@ -34,17 +41,15 @@ type Group struct {
 }
 
 type sighting struct {
-	version string
-	status  Status
-	ok      bool
-	since   time.Time
-	changed bool
+	peer  Peer
+	ok    bool
+	since time.Time
 }
 
 // NewGroup does no I/O.
 func NewGroup(client *kube.Client, namespace string, log *zap.Logger) *Group {
 	return &Group{
-		kube: client, namespace: namespace, log: log, toPublish: make(chan struct{}, 1),
+		kube: client, namespace: namespace, log: log, toPublish: make(chan struct{}, 1), writing: make(chan struct{}, 1),
 		view: client.Open(), sighting: map[string]sighting{},
 	}
 }
@@ -56,6 +61,12 @@ func (g *Group) Run(ctx context.Context, seen func(Roster)) {
 	publishing.Go(func() { g.keepPublishing(ctx) })
 	_ = g.Await(ctx, func(r Roster) bool { seen(r); return false })
 	publishing.Wait()
+	if g.Self().Accepted {
+		// Others are waiting for their turn. If this fails, they see the Lease die.
+		limited, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWordLimit)
+		defer cancel()
+		_ = g.Flush(limited)
+	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.view.Close()
@@ -106,23 +117,32 @@ func (g *Group) Await(ctx context.Context, done func(Roster) bool) error {
 			view, reader = g.view, g.view.Reader(Needs(g.namespace))
 		}
 		g.mu.Unlock()
-		if done(g.read(ctx, reader, wide)) {
+		roster, current := g.read(ctx, view, reader, wide)
+		if !current {
+			continue
+		}
+		if done(roster) {
 			return nil
 		}
+		rested := time.After(time.Duration(len(roster.Peers)) * restPerPeer)
 		if err := reader.Wait(ctx, lookEvery); err != nil {
 			return err
 		}
+		<-rested
 	}
 }
 
-func (g *Group) read(ctx context.Context, reader *kube.Reader, wide bool) Roster {
+// read says that the roster is not current if the view was closed under it.
+func (g *Group) read(ctx context.Context, view *kube.View, reader *kube.Reader, wide bool) (roster Roster, current bool) {
 	ctx, cancel := context.WithTimeout(ctx, writeLimit)
 	defer cancel()
 	query := hook.Query{Type: kube.Lease, Namespace: g.namespace}
-	var roster Roster
 	var nodes sync.WaitGroup
 	if wide {
-		nodes.Go(func() { roster.Nodes, roster.NodesErr = reader.List(ctx, hook.Query{Type: kube.Node}) })
+		nodes.Go(func() {
+			roster.Nodes, roster.NodesErr = reader.List(ctx, hook.Query{Type: kube.Node})
+			roster.byName = byName(roster.Nodes)
+		})
 	} else {
 		query.Selector = busyLabel + "=true"
 	}
@@ -132,24 +152,33 @@ func (g *Group) read(ctx context.Context, reader *kube.Reader, wide bool) Roster
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	roster.Self, roster.Err = g.self, err
-	if err != nil {
-		return roster
+	if err != nil || view != g.view {
+		return roster, view == g.view
 	}
 	now := time.Now()
 	sightings := make(map[string]sighting, len(leases))
 	for _, lease := range leases {
-		name := lease.Ref().Name
+		name := lease.Text("metadata", "name")
 		s, known := g.sighting[name]
-		if s.version != kube.Version(lease) {
-			s = sighting{version: kube.Version(lease), since: now, changed: known}
-			s.status, s.ok = StatusOf(lease)
+		if s.peer.revision != kube.Version(lease) {
+			s.peer, s.ok = peerOf(lease)
+			s.since, s.peer.Heard = now, known
 		}
 		if sightings[name] = s; s.ok && name != g.self.LeaseName() {
-			roster.Peers = append(roster.Peers, Peer{Status: s.status, Silent: g.silence(s, now), Heard: s.changed})
+			s.peer.Silent = g.silence(s, now)
+			roster.Peers = append(roster.Peers, s.peer)
 		}
 	}
 	g.sighting = sightings
-	return roster
+	return roster, true
+}
+
+func byName(nodes []hook.Object) map[string]hook.Object {
+	named := make(map[string]hook.Object, len(nodes))
+	for _, node := range nodes {
+		named[node.Text("metadata", "name")] = node
+	}
+	return named
 }
 
 // silence counts only time in which the API is known to have answered. An idle

@@ -10,6 +10,7 @@ import (
 
 	"github.com/lastcall-project/lastcall/internal/kube"
 	"github.com/lastcall-project/lastcall/internal/sequence"
+	"github.com/lastcall-project/lastcall/pkg/hook"
 )
 
 const lockName = "planned-run"
@@ -24,12 +25,16 @@ func (g *Group) Lock(ctx context.Context, patience time.Duration, waiting func(w
 		return fmt.Errorf("writing this node's Lease: %w", err)
 	}
 	var err error
+	queued := false
 	if waitErr := g.Await(ctx, func(r Roster) bool {
 		var why string
 		if why, err = g.tryLock(ctx, r, patience); why != "" {
+			queued = true
 			waiting(why)
 		}
-		return why == "" && !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err)
+		// The run ahead may take the API server away for a while.
+		passing := apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || err != nil && queued && !kube.Hopeless(err)
+		return why == "" && !passing
 	}); waitErr != nil {
 		return waitErr
 	}
@@ -37,6 +42,8 @@ func (g *Group) Lock(ctx context.Context, patience time.Duration, waiting func(w
 }
 
 func (g *Group) tryLock(ctx context.Context, r Roster, patience time.Duration) (waitsFor string, err error) {
+	ctx, cancel := context.WithTimeout(ctx, 2*writeLimit)
+	defer cancel()
 	ref := g.leaseRef(lockName)
 	lock, err := g.kube.Get(ctx, ref)
 	if err != nil {
@@ -54,7 +61,7 @@ func (g *Group) tryLock(ctx context.Context, r Roster, patience time.Duration) (
 		}
 		status, ok := StatusOf(lease)
 		switch {
-		case !ok || !status.usesLock() || slices.Contains(r.Abandoned(patience), owner):
+		case !ok || !status.usesLock() || slices.Contains(r.Abandoned(patience), owner) || r.switchedOff(status):
 		case status.Holder == r.Self.Holder && status.Node != r.Self.Node:
 			return "", nil
 		default:
@@ -66,6 +73,35 @@ func (g *Group) tryLock(ctx context.Context, r Roster, patience time.Duration) (
 }
 
 func (s Status) usesLock() bool {
-	parked := s.Goal == sequence.Hold && s.Phase == sequence.Holding
-	return s.Phase != sequence.Watching && s.Goal != sequence.Power && !parked
+	return s.Phase != sequence.Watching && s.Goal != sequence.Power && !s.parked()
+}
+
+// switchedOff says that a poweroff is complete, and that the cluster has noticed.
+func (r Roster) switchedOff(s Status) bool {
+	return s.Goal == sequence.PowerOff && s.Accepted && r.NodesErr == nil && !r.Node(s.Node).Ready()
+}
+
+// Claimed says that a command elsewhere is in a run for the node. Two would share
+// one Lease, and so the lock. It watches that Lease for as long as it may live.
+func Claimed(ctx context.Context, client *kube.Client, namespace, node string) (bool, error) {
+	ref := hook.Ref{Type: kube.Lease, Namespace: namespace, Name: Status{Node: node, Remote: true}.LeaseName()}
+	var first Peer
+	for began := time.Now(); ; {
+		lease, err := client.Get(ctx, ref)
+		now, ok := peerOf(lease)
+		if err != nil || !ok || !now.usesLock() {
+			return false, err
+		}
+		if first.revision == "" {
+			first = now
+		}
+		if now.Silent = time.Since(began); now.revision != first.revision || now.Dead() {
+			return now.revision != first.revision, nil
+		}
+		select {
+		case <-ctx.Done():
+			return false, ctx.Err()
+		case <-time.After(lookEvery):
+		}
+	}
 }

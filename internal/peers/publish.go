@@ -3,6 +3,7 @@ package peers
 import (
 	"context"
 	"encoding/json"
+	"strconv"
 	"time"
 
 	"go.uber.org/zap"
@@ -10,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/lastcall-project/lastcall/internal/kube"
+	"github.com/lastcall-project/lastcall/internal/sequence"
 	"github.com/lastcall-project/lastcall/pkg/hook"
 )
 
@@ -38,59 +40,91 @@ func (g *Group) keepPublishing(ctx context.Context) {
 		case <-g.toPublish:
 		case <-timer.C:
 		}
-		status := g.Self()
-		err := g.write(ctx, status)
-		pause := idleRenewal
+		status, pause, err := g.write(ctx)
 		if failures++; err == nil {
 			failures = 0
 		} else {
-			pause = min(time.Duration(failures)*busyRenewal, idleRenewal)
-		}
-		if status.busy() {
-			pause = busyRenewal
+			pause = min(time.Duration(failures)*busyRenewal, pause)
 		}
 		timer.Reset(pause)
+		// A host that is stopping must come to look dead, even if its agent runs elsewhere.
+		if err == nil && status.Accepted && !status.Remote {
+			timer.Stop()
+		}
 		// One failure is usual while an API server starts.
-		if failures > 1 && !complained && ctx.Err() == nil {
+		if failures > 1 && !complained && ctx.Err() == nil && !status.Accepted {
 			g.log.Warn("cannot write this node's Lease, so other nodes will not wait for it; check the API server, the kubeconfig and kubernetes.namespace", zap.Error(err))
 		}
 		complained = failures > 1
 	}
 }
 
-// Flush writes the status now.
-func (g *Group) Flush(ctx context.Context) error { return g.write(ctx, g.Self()) }
+// Flush returns once the present status is in the Lease.
+func (g *Group) Flush(ctx context.Context) error {
+	g.mu.Lock()
+	current := g.published == g.self
+	g.mu.Unlock()
+	if current {
+		return nil
+	}
+	_, _, err := g.write(ctx)
+	return err
+}
 
-func (g *Group) write(ctx context.Context, status Status) error {
+// write returns what it wrote, and when that is due again.
+func (g *Group) write(ctx context.Context) (Status, time.Duration, error) {
 	ctx, cancel := context.WithTimeout(ctx, writeLimit)
 	defer cancel()
-	text, err := json.Marshal(status)
-	if err != nil {
-		return err
+	// One at a time, so that an older status cannot overtake a newer.
+	select {
+	case g.writing <- struct{}{}:
+		defer func() { <-g.writing }()
+	case <-ctx.Done():
+		return g.Self(), busyRenewal, ctx.Err()
 	}
-	life, busy := 3*idleRenewal, "false"
+	g.mu.Lock()
+	status, renewal := g.self, idleRenewal
 	if status.busy() {
-		life, busy = deadAfter, "true"
+		renewal = min(max(busyRenewal, time.Duration(len(g.sighting))*renewalPerPeer), idleRenewal)
 	}
-	ref := g.leaseRef(status.LeaseName())
-	lease := leaseObject(ref, status.Node)
-	metadata := lease.Child("metadata")
-	metadata["labels"], metadata["annotations"] = map[string]any{busyLabel: busy}, map[string]any{statusKey: string(text)}
-	lease.Child("spec")["leaseDurationSeconds"] = int64(life.Seconds())
+	g.mu.Unlock()
 
-	_, err = g.kube.Patch(ctx, kube.Patch{Ref: ref, Body: lease})
+	lease := g.leaseOf(status, renewal)
+	_, err := g.kube.Patch(ctx, kube.Patch{Ref: lease.Ref(), Body: lease})
 	if apierrors.IsNotFound(err) {
 		_, err = g.kube.Create(ctx, lease)
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if err != nil {
-		g.answering = time.Time{}
-	} else if g.answering.IsZero() {
-		g.answering = time.Now()
-	}
 	g.written = time.Now()
+	if err != nil {
+		g.answering, g.published = time.Time{}, Status{}
+		return status, renewal, err
+	}
+	if g.published = status; g.answering.IsZero() {
+		g.answering = g.written
+	}
+	return status, renewal, nil
+}
+
+// Retire ends the run in a dead peer's Lease, unless that has changed meanwhile.
+func (g *Group) Retire(ctx context.Context, p Peer) error {
+	ctx, cancel := context.WithTimeout(ctx, writeLimit)
+	defer cancel()
+	lease := g.leaseOf(Status{Version: formatVersion, Node: p.Node, Remote: p.Remote, Phase: sequence.Watching}, idleRenewal)
+	_, err := g.kube.Patch(ctx, kube.Patch{Ref: lease.Ref(), ResourceVersion: p.revision, Body: lease})
 	return err
+}
+
+func (g *Group) leaseOf(status Status, renewal time.Duration) hook.Object {
+	// A Status holds only texts, numbers and booleans.
+	text, _ := json.Marshal(status)
+	lease := leaseObject(g.leaseRef(status.LeaseName()), status.Node)
+	metadata := lease.Child("metadata")
+	metadata["labels"] = map[string]any{busyLabel: strconv.FormatBool(status.busy())}
+	metadata["annotations"] = map[string]any{statusKey: string(text)}
+	lease.Child("spec")["leaseDurationSeconds"] = int64(lifeOf(renewal).Seconds())
+	return lease
 }
 
 func (g *Group) leaseRef(name string) hook.Ref {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/lastcall-project/lastcall/internal/sequence"
@@ -19,14 +20,27 @@ type Roster struct {
 	// Nodes is filled only while this node is busy or the group is widened.
 	Nodes         []hook.Object
 	Err, NodesErr error
+
+	// byName, if set, indexes Nodes.
+	byName map[string]hook.Object
 }
 
-func (r Roster) node(name string) hook.Object {
-	if i := slices.IndexFunc(r.Nodes, func(n hook.Object) bool { return n.Ref().Name == name }); i >= 0 {
-		return r.Nodes[i]
+// Node returns the Node of that name, or nil.
+func (r Roster) Node(name string) hook.Object {
+	if r.byName == nil {
+		return byName(r.Nodes)[name]
 	}
-	return nil
+	return r.byName[name]
 }
+
+// Without leaves some peers out.
+func (r Roster) Without(left func(Peer) bool) Roster {
+	r.Peers = slices.DeleteFunc(slices.Clone(r.Peers), left)
+	return r
+}
+
+// removed says that a Lease has outlived its Node.
+func (r Roster) removed(p Peer) bool { return r.NodesErr == nil && r.Node(p.Node) == nil }
 
 // ControlPlane says that a Node is one.
 func ControlPlane(node hook.Object) bool {
@@ -42,8 +56,7 @@ func (r Roster) companions() []Peer {
 	return slices.DeleteFunc(slices.Clone(r.Peers), func(p Peer) bool {
 		halting := p.Goal == sequence.Power && (p.Phase == sequence.Draining || p.Phase == sequence.Halting)
 		together := p.Holder != "" && p.Holder == r.Self.Holder || r.Self.Goal == sequence.Power && (r.sameUPS(p) || halting)
-		removed := r.NodesErr == nil && r.node(p.Node) == nil
-		return !together || removed || p.Node == r.Self.Node
+		return !together || r.removed(p) || p.Node == r.Self.Node
 	})
 }
 
@@ -57,10 +70,17 @@ func (r Roster) companionsWhere(waitedFor func(Peer) bool) []string {
 	return names
 }
 
-// Behind names the live companions that have not come to a barrier.
-func (r Roster) Behind(barrier string) []string {
+// Behind names the live companions that have not come to a barrier. A planned
+// run knows who leaves, and so also waits for those that have not yet joined.
+func (r Roster) Behind(barrier string, leaving ...string) []string {
 	count := slices.Index(sequence.Barriers, barrier) + 1
-	return r.companionsWhere(func(p Peer) bool { return p.Reached < count && !p.Dead() })
+	if r.Self.Goal == sequence.Power {
+		return r.companionsWhere(func(p Peer) bool { return p.Reached < count && !p.Dead() })
+	}
+	through := r.companionsWhere(func(p Peer) bool {
+		return p.Reached >= count || p.Goal == sequence.FullDrill && p.Phase == sequence.Restoring
+	})
+	return slices.DeleteFunc(slices.Clone(leaving), func(name string) bool { return name == r.Self.Node || slices.Contains(through, name) })
 }
 
 // Ahead names the live companions that must be stopped before this node: first
@@ -70,13 +90,16 @@ func (r Roster) Ahead() []string {
 		switch {
 		case s.Primary && r.Self.Goal == sequence.Power:
 			return 2
-		case ControlPlane(r.node(s.Node)):
+		case ControlPlane(r.Node(s.Node)):
 			return 1
 		}
 		return 0
 	}
 	own := rank(r.Self)
-	return r.companionsWhere(func(p Peer) bool { return !p.Accepted && !p.Dead() && rank(p.Status) < own })
+	return r.companionsWhere(func(p Peer) bool {
+		gaveUp := r.Self.Goal != sequence.Power && !p.InRun()
+		return !p.Accepted && !p.Dead() && !gaveUp && rank(p.Status) < own
+	})
 }
 
 // Away names the companions that a restore waits for. A dead one is expected
@@ -109,11 +132,34 @@ func (r Roster) Holds(h undo.Holder, patience time.Duration) bool {
 	})
 }
 
+// Restores says that a live peer is putting back a holder's changes. It knows
+// what it stopped, and so what each wave has to wait for.
+func (r Roster) Restores(h undo.Holder) bool {
+	return slices.ContainsFunc(r.Peers, func(p Peer) bool { return p.Phase == sequence.Restoring && p.Holder == h.ID && !p.Dead() })
+}
+
+// Keeps says that a live service keeps a holder's changes in place.
+func (r Roster) Keeps(h undo.Holder) bool {
+	return slices.ContainsFunc(r.Peers, func(p Peer) bool { return !p.Remote && p.InRun() && p.Holder == h.ID && !p.Dead() })
+}
+
+// Outlived returns the run in which a command elsewhere stopped this node's host,
+// if the host has booted since and the command has not stayed for that.
+func (r Roster) Outlived() (Peer, bool) {
+	for _, p := range r.Peers {
+		booted := p.Boot != "" && r.Self.Boot != "" && p.Boot != r.Self.Boot
+		if p.Remote && p.Node == r.Self.Node && p.InRun() && !p.parked() && booted && p.Dead() {
+			return p, true
+		}
+	}
+	return Peer{}, false
+}
+
 // Abandoned names the peers that have died in a run and left it for others to undo.
 func (r Roster) Abandoned(patience time.Duration) []string {
 	var names []string
 	for _, p := range r.Peers {
-		if p.Dead() && (p.Phase == sequence.Restoring || p.InRun() && p.Silent >= patience) {
+		if p.Dead() && (p.Phase == sequence.Restoring || p.InRun() && !p.parked() && p.Silent >= patience) {
 			names = append(names, p.LeaseName())
 		}
 	}
@@ -126,11 +172,17 @@ func (r Roster) Outage() (leaving []string, scope hook.Scope) {
 	leaving = []string{r.Self.Node}
 	var staying []string
 	for _, p := range r.Peers {
+		// A node's own service knows its UPS better than a workstation does.
+		if r.Self.Remote && !p.Remote && p.Node == r.Self.Node {
+			r.Self.UPS = p.UPS
+		}
+	}
+	for _, p := range r.Peers {
 		switch {
-		case p.Remote || p.Node == r.Self.Node || r.NodesErr == nil && r.node(p.Node) == nil:
+		case p.Remote || p.Node == r.Self.Node || r.removed(p):
 		case r.sameUPS(p) || p.OnBattery || p.Goal == sequence.Power && p.InRun():
 			leaving = append(leaving, p.Node)
-		case r.node(p.Node).Ready():
+		case r.Node(p.Node).Ready():
 			staying = append(staying, p.Node)
 		}
 	}
@@ -141,13 +193,37 @@ func (r Roster) Outage() (leaving []string, scope hook.Scope) {
 	return leaving, hook.ScopeCluster
 }
 
-// Planned gives the scope of a planned run, or the doubt that makes it refuse.
+// Planned gives the scope of a planned run, and any doubt that makes it refuse.
+// With a doubt that --force cannot overrule, there is no scope.
 func (r Roster) Planned(leaving []string) (hook.Scope, error) {
+	scope, err := r.plannedScope(leaving)
+	for _, p := range r.Peers {
+		if err == nil && p.OnBattery && !p.Dead() && r.Node(p.Node).Ready() {
+			err = fmt.Errorf("%s is on battery; wait for mains, or pass --force", p.Node)
+		}
+	}
+	return scope, err
+}
+
+// Rehearsal gives the leaving set and the scope of this node's planned run, which
+// for a drill are those of an outage.
+func (r Roster) Rehearsal(planned hook.Scope) (leaving []string, scope hook.Scope, err error) {
+	if r.Self.Goal != sequence.Drill && r.Self.Goal != sequence.FullDrill {
+		return []string{r.Self.Node}, planned, nil
+	}
+	leaving, scope = r.Outage()
+	if r.Self.Goal == sequence.FullDrill && len(leaving) > 1 {
+		err = fmt.Errorf("%s stop together, and a full drill of one would stop storage under the others; pass --all, or each with --node", strings.Join(leaving, ", "))
+	}
+	return leaving, scope, err
+}
+
+func (r Roster) plannedScope(leaving []string) (hook.Scope, error) {
 	if err := errors.Join(r.Err, r.NodesErr); err != nil {
 		return "", fmt.Errorf("cannot see the other nodes: %w", err)
 	}
 	for _, name := range leaving {
-		if r.node(name) == nil {
+		if r.Node(name) == nil {
 			return "", fmt.Errorf("the cluster has no Node %q; give its name as \"kubectl get nodes\" shows it", name)
 		}
 	}

@@ -21,9 +21,13 @@ const (
 	// A node renews its Lease quickly from the moment that it is on battery.
 	busyRenewal = 2 * time.Second
 	idleRenewal = time.Minute
-	// deadAfter is how long a busy node's Lease may stay unchanged.
-	deadAfter = 3*busyRenewal + time.Second
+	// renewalPerPeer slows the renewals of a large cluster, since each one reaches every node.
+	renewalPerPeer = 100 * time.Millisecond
+	longestLife    = 3 * idleRenewal
 )
+
+// lifeOf is how long a Lease that is renewed at that pace may stay unchanged.
+func lifeOf(renewal time.Duration) time.Duration { return 3*renewal + time.Second }
 
 // Needs is what a node needs to take part.
 func Needs(namespace string) []hook.Need {
@@ -38,6 +42,8 @@ type Status struct {
 	Node    string `json:"node"`
 	// Remote marks a run that a workstation makes for the node.
 	Remote bool `json:"remote,omitempty"`
+	// Boot is the boot id of the node's host, if it is known.
+	Boot string `json:"boot,omitempty"`
 	// UPS names the UPSes that feed the node. Nodes with the same name leave together.
 	UPS       string `json:"ups,omitempty"`
 	Primary   bool   `json:"primary,omitempty"`
@@ -65,6 +71,9 @@ func (s Status) InRun() bool {
 	return slices.Contains([]sequence.Phase{sequence.Preparing, sequence.Holding, sequence.Draining, sequence.Halting}, s.Phase)
 }
 
+// parked says that a person's prepare stands and has nothing left to do.
+func (s Status) parked() bool { return s.Goal == sequence.Hold && s.Phase == sequence.Holding }
+
 func (s Status) busy() bool { return s.OnBattery || s.Phase != sequence.Watching }
 
 // StatusOf reads a Lease. A later release may add to the format, but keeps the
@@ -80,10 +89,24 @@ type Peer struct {
 	Status
 	// Silent is how long the Lease has stayed unchanged while the API answered.
 	Silent time.Duration
+	// Life is how long it may stay so, if that is longer than usual.
+	Life time.Duration
 	// Heard says that the Lease has been seen to change, so it is not left from
 	// an earlier outage.
 	Heard bool
+
+	revision string
+}
+
+func peerOf(lease hook.Object) (Peer, bool) {
+	status, ok := StatusOf(lease)
+	p := Peer{Status: status, revision: kube.Version(lease)}
+	// An idle node that shares our UPS is about to be busy, so its long life does not count.
+	if status.busy() {
+		p.Life = min(time.Duration(lease.Int("spec", "leaseDurationSeconds"))*time.Second, longestLife)
+	}
+	return p, ok
 }
 
 // Dead says that a node which should be renewing its Lease is not.
-func (p Peer) Dead() bool { return p.Silent >= deadAfter }
+func (p Peer) Dead() bool { return p.Silent >= max(p.Life, lifeOf(busyRenewal)) }
