@@ -7,6 +7,7 @@ import (
 	"github.com/lastcall-project/lastcall/internal/engine"
 	"github.com/lastcall-project/lastcall/internal/essential"
 	"github.com/lastcall-project/lastcall/internal/peers"
+	"github.com/lastcall-project/lastcall/internal/planned"
 	"github.com/lastcall-project/lastcall/pkg/hook"
 )
 
@@ -14,6 +15,9 @@ import (
 func Needs(cfg *config.Config) []hook.Need {
 	needs := engine.Cordon().Hook.Needs()
 	needs = append(needs, peers.Needs(cfg.Kubernetes.Namespace)...)
+	if cfg.Host.Talosconfig != "" {
+		needs = append(needs, planned.Needs()...)
+	}
 	if cfg.Drain.Enabled {
 		needs = append(needs, drain.Needs()...)
 	}
