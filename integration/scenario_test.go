@@ -195,13 +195,15 @@ func (s *scenario) logged(words ...string) func() error {
 	}
 }
 
-// changes returns the service's attempts to change the Node or a workload.
+// changes returns the service's attempts to change the Node or a workload. The
+// mark of a run, and giving up the ownership of fields, change neither.
 func (s *scenario) changes() []rig.AuditEvent {
 	s.t.Helper()
 	requests, err := s.Requests()
 	s.must(err)
 	return slices.DeleteFunc(requests, func(r rig.AuditEvent) bool {
 		return slices.Contains([]string{"get", "list", "watch"}, r.Verb) || strings.Contains(r.RequestURI, "dryRun") ||
+			r.ObjectRef.Resource == "nodes" && !strings.Contains(string(r.RequestObject), `"unschedulable"`) ||
 			!slices.Contains([]string{"nodes", "pods", "clusters", "poolers"}, r.ObjectRef.Resource)
 	})
 }

@@ -45,11 +45,7 @@ func newAgent(cfg *config.Config, log *zap.Logger, alive func(), node func() str
 	if err != nil {
 		return nil, nil, err
 	}
-	var listeners []notify.Listener
-	if len(cfg.Notify.Command) > 0 {
-		listeners = append(listeners, notify.Command(cfg.Notify.Command))
-	}
-	notifier := notify.New(log, listeners...)
+	notifier := notify.New(log, notify.Listeners(cfg)...)
 	a = agent.New(agent.Options{
 		Config: cfg, Node: node, BootID: bootID, SinceBoot: sinceBoot,
 		Driver: driver, Journal: store, Notifier: notifier, Log: log, Alive: alive,

@@ -6,8 +6,10 @@ import (
 	"github.com/lastcall-project/lastcall/internal/drain"
 	"github.com/lastcall-project/lastcall/internal/engine"
 	"github.com/lastcall-project/lastcall/internal/essential"
+	"github.com/lastcall-project/lastcall/internal/notify"
 	"github.com/lastcall-project/lastcall/internal/peers"
 	"github.com/lastcall-project/lastcall/internal/planned"
+	"github.com/lastcall-project/lastcall/internal/witness"
 	"github.com/lastcall-project/lastcall/pkg/hook"
 )
 
@@ -18,6 +20,8 @@ func Needs(cfg *config.Config) []hook.Need {
 	if cfg.Host.Talosconfig != "" {
 		needs = append(needs, planned.Needs()...)
 	}
+	needs = append(needs, witness.Needs(cfg.Notify)...)
+	needs = append(needs, notify.Needs(cfg.Notify)...)
 	if cfg.Drain.Enabled {
 		needs = append(needs, drain.Needs()...)
 	}

@@ -20,6 +20,7 @@ import (
 	"github.com/lastcall-project/lastcall/internal/nut"
 	"github.com/lastcall-project/lastcall/internal/peers"
 	"github.com/lastcall-project/lastcall/internal/sequence"
+	"github.com/lastcall-project/lastcall/internal/witness"
 )
 
 const (
@@ -57,6 +58,7 @@ type Agent struct {
 	byHand   bool
 	engine   engine.Engine
 	group    *peers.Group // nil without a cluster
+	witness  *witness.Witness
 	watchers []*nut.Watcher
 
 	inbox    chan func()
@@ -102,7 +104,8 @@ func New(o Options) *Agent {
 		inbox: make(chan func()), stopped: make(chan struct{}),
 		ups: make([]UPSHealth, len(cfg.UPS)), tasks: map[int]*task{}, followers: map[chan Progress]struct{}{}, failing: map[string]bool{},
 	}
-	a.engine = engine.Engine{Kube: kube.New(cfg.Kubernetes.Kubeconfig), Journal: o.Journal, Essential: Judge(cfg), Log: o.Log, Touched: o.Touched}
+	a.engine = engine.Engine{Kube: kube.New(cfg.Kubernetes.Kubeconfig), Journal: o.Journal, Essential: Judge(cfg), Log: o.Log, Touched: a.touched}
+	a.witness = a.newWitness()
 	if cfg.Kubernetes.Kubeconfig != "" {
 		a.group = peers.NewGroup(a.engine.Kube, cfg.Kubernetes.Namespace, o.Log)
 	}
@@ -131,6 +134,7 @@ func (a *Agent) Run(ctx context.Context) {
 		})
 	}
 	if a.group != nil {
+		a.background.Go(func() { a.witness.Run(ctx) })
 		a.background.Go(func() {
 			a.group.Run(ctx, func(roster peers.Roster) { a.post(func() { a.see(roster) }) })
 		})
@@ -173,6 +177,7 @@ func (a *Agent) boot(bootID string) {
 		a.Log.Info("going on with the run that the service was stopped in", zap.String("phase", string(a.state.Phase)))
 	}
 	a.advance(sequence.Started{BootID: bootID, ByHand: a.byHand})
+	a.showRun()
 }
 
 // post has the loop do something, unless it has ended.

@@ -59,6 +59,7 @@ func (a *Agent) restore(ctx context.Context, t *task) result {
 	if err := session.Restore(ctx, r); err != nil {
 		return result{err: err}
 	}
+	a.witness.Unmark(ctx, r.Holds)
 	if t.run.Booted {
 		a.restoredBoot.Store(true)
 	}

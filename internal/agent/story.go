@@ -2,6 +2,7 @@ package agent
 
 import (
 	"cmp"
+	"fmt"
 	"time"
 
 	"go.uber.org/zap"
@@ -12,6 +13,7 @@ import (
 	"github.com/lastcall-project/lastcall/internal/notify"
 	"github.com/lastcall-project/lastcall/internal/power"
 	"github.com/lastcall-project/lastcall/internal/sequence"
+	"github.com/lastcall-project/lastcall/internal/witness"
 )
 
 const (
@@ -35,19 +37,20 @@ func (a *Agent) narrate(effect sequence.Effect) {
 	case sequence.Entered:
 		a.Log.Info(string(e.Phase), zap.String("why", e.Why))
 		a.record(journal.Entry{Phase: e.Phase, Text: e.Why})
-		if e.Phase == sequence.Halting {
-			a.Notifier.Send(notify.Notice{Type: "SHUTDOWN", Node: a.Node(), Message: "stopping the host: " + e.Why})
+		a.showRun()
+		switch e.Phase {
+		case sequence.Preparing:
+			a.announce(notify.Prepare, "running the hooks: "+e.Why)
+		case sequence.Draining:
+			a.announce(notify.Drain, "cordoning and draining the node: "+e.Why)
+		case sequence.Halting:
+			a.announce(notify.Shutdown, "stopping the host: "+e.Why)
 		}
 		if e.Phase == sequence.Holding && a.state.Run.Goal == sequence.Hold {
 			a.endFollowing("")
 		}
 	case sequence.Ended:
-		a.Journal.Update(func(j *journal.Journal) {
-			if run := openRun(j); run != nil {
-				run.Entries = append(run.Entries, a.stamp(run, journal.Entry{Phase: sequence.Watching, Text: "everything is put back"}))
-				run.Ended, run.Failure = true, e.Failure
-			}
-		})
+		a.endStory(e)
 		a.releaseAll.Store(false)
 		a.endFollowing(e.Failure)
 	}
@@ -60,7 +63,59 @@ func (a *Agent) tell(n power.Notice) {
 	}
 	a.Log.Log(level, n.Text, zap.String("ups", n.UPS))
 	a.record(journal.Entry{Text: n.UPS + ": " + n.Text})
-	a.Notifier.Send(notify.Notice{Type: n.Type, UPS: n.UPS, Node: a.Node(), Message: "UPS " + n.UPS + ": " + n.Text})
+	a.Notifier.Send(notify.Notice{Type: n.Type, UPS: n.UPS, Node: a.Node(), Warning: n.Warning, Message: "UPS " + n.UPS + ": " + n.Text})
+}
+
+// announce tells the listeners how the current run stands.
+func (a *Agent) announce(kind, message string) {
+	goal := a.state.Run.Goal
+	a.Notifier.Send(notify.Notice{
+		Type: kind, Node: a.Node(), Cause: goal.Cause(), Message: message,
+		Warning: goal == sequence.Power || kind == notify.Failed,
+	})
+}
+
+func (a *Agent) newWitness() *witness.Witness {
+	return witness.New(witness.Options{
+		Kube: a.engine.Kube, Journal: a.Journal, Notifier: a.Notifier, Log: a.Log,
+		Node: a.Node, Remote: a.Remote, Settings: a.Config.Notify,
+	})
+}
+
+// showRun tells the witness which run the node is in, if any.
+func (a *Agent) showRun() {
+	run := witness.Run{Phase: a.state.Phase, Goal: a.state.Run.Goal, Why: a.state.Run.Why, Holder: a.Snapshot().Holder}
+	a.Journal.View(func(j *journal.Journal) {
+		if story := openRun(j); story != nil {
+			run.Began = story.Began
+		}
+	})
+	a.witness.Show(run)
+}
+
+func (a *Agent) touched(t engine.Touch) {
+	a.witness.Touched(t)
+	if a.Touched != nil {
+		a.Touched(t)
+	}
+}
+
+func (a *Agent) endStory(e sequence.Ended) {
+	var goal sequence.Goal
+	a.Journal.Update(func(j *journal.Journal) {
+		if run := openRun(j); run != nil {
+			run.Entries = append(run.Entries, a.stamp(run, journal.Entry{Phase: sequence.Watching, Text: "everything is put back"}))
+			run.Ended, run.Failure, goal = true, e.Failure, run.Goal
+		}
+	})
+	if goal == "" {
+		return
+	}
+	notice := notify.Notice{Type: notify.Restored, Node: a.Node(), Cause: goal.Cause(), Message: "everything is put back"}
+	if e.Failure != "" {
+		notice.Warning, notice.Message = true, fmt.Sprintf("the %s was given up, and everything is put back: %s", goal, e.Failure)
+	}
+	a.Notifier.Send(notice)
 }
 
 func (a *Agent) beginStory(e sequence.Began) {
@@ -114,7 +169,7 @@ func (a *Agent) narrateEnd(t *task, r result) {
 		return
 	}
 	name := t.Task.String()
-	entry := journal.Entry{Task: name, Status: sequence.Done, Took: a.SinceBoot() - t.began, FellBack: r.fellBack, Text: r.detail}
+	entry := journal.Entry{Task: name, Status: sequence.Done, Took: a.SinceBoot() - t.began, Within: t.Within, FellBack: r.fellBack, Text: r.detail}
 	took := zap.Duration("took", entry.Took.Round(time.Millisecond))
 	failedBefore := a.failing[name]
 	a.failing[name] = r.err != nil
@@ -128,6 +183,10 @@ func (a *Agent) narrateEnd(t *task, r result) {
 			verb = " ran out of time"
 		}
 		a.Log.Error(name+verb, took, zap.Error(r.err))
+		// A refused host call is repeated without end.
+		if !failedBefore || t.Task.Kind != sequence.CallHost {
+			a.announce(notify.Failed, name+verb+": "+entry.Text)
+		}
 	case t.inStory() || r.detail != "":
 		a.Log.Info(name+" is done", took, zap.String("what", r.detail))
 	default:
@@ -145,6 +204,7 @@ func (a *Agent) narrateRestored(r engine.Restored) {
 	if r.Failure != "" {
 		entry.Status = sequence.Failed
 		a.Log.Warn(entry.Task+" has ended, but not all is well", took, zap.String("why", r.Failure))
+		a.announce(notify.Failed, entry.Task+" has ended, but not all is well: "+r.Failure)
 	} else {
 		a.Log.Info(entry.Task+" is done", took, zap.String("what", entry.Text))
 	}

@@ -186,6 +186,7 @@ func (a *Agent) drain(ctx context.Context, t *task) result {
 	drained, err := drain.Drain{
 		View: t.session.View(), Essential: a.engine.Essential, Log: a.Log, Node: a.Node(),
 		Scope: party.Scope, Force: party.Force || t.run.Goal == sequence.Power, Within: t.Within,
+		Removed: a.witness.Drained,
 	}.Run(ctx)
 	return result{err: err, detail: count(drained, "pod")}
 }

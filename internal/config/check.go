@@ -52,6 +52,9 @@ func (c *Config) check(root *node) *Error {
 	if err := c.checkRemote(root); err != nil {
 		return err
 	}
+	if err := c.Notify.check(root); err != nil {
+		return err
+	}
 	return c.checkSupplies(root)
 }
 
@@ -123,6 +126,9 @@ func (c *Config) resolvePaths(folder string) {
 		if tls := c.UPS[i].TLS; tls != nil {
 			paths = append(paths, &tls.CAFile)
 		}
+	}
+	for i := range c.Notify.Webhooks {
+		paths = append(paths, &c.Notify.Webhooks[i].CAFile)
 	}
 	for _, path := range paths {
 		if *path != "" && !filepath.IsAbs(*path) {

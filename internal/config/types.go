@@ -57,7 +57,7 @@ type TLS struct {
 // Kubernetes is the access to the cluster.
 type Kubernetes struct {
 	Kubeconfig string `yaml:"kubeconfig" doc:"A static kubeconfig, read again when it changes. Without one, only the host is stopped."`
-	Namespace  string `yaml:"namespace" doc:"Namespace for Leases and Events."`
+	Namespace  string `yaml:"namespace" doc:"Namespace for the Leases."`
 }
 
 // Prepare holds the early, reversible trigger.
@@ -167,7 +167,8 @@ func Default() Config {
 			Reserve: 30 * time.Second,
 			Socket:  "/system/run/machined/machine.sock",
 		},
-		Log: Log{Level: "info", Format: "text"},
+		Notify: Notify{Events: true},
+		Log:    Log{Level: "info", Format: "text"},
 	}
 }
 

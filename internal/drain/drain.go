@@ -48,6 +48,8 @@ type Drain struct {
 	Force bool
 	// Within is the time that the drain has.
 	Within time.Duration
+	// Removed, if set, is told of each pod that is evicted or deleted. It must not block.
+	Removed func(hook.Ref)
 }
 
 // Run returns once the pods are gone and their volumes detached. If ctx ends
@@ -182,6 +184,9 @@ func (d Drain) remove(ctx context.Context, ref hook.Ref) error {
 				return err
 			} else if ctx.Err() == nil {
 				obstacle = err
+			}
+			if obstacle == nil && ctx.Err() == nil && d.Removed != nil {
+				d.Removed(ref)
 			}
 		}
 		if r.Wait(ctx, retryEvery) != nil {

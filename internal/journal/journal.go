@@ -110,11 +110,13 @@ type Entry struct {
 	At    time.Duration  `json:"at"`
 	Phase sequence.Phase `json:"phase,omitempty"`
 
-	Task     string          `json:"task,omitempty"`
-	Status   sequence.Status `json:"status,omitempty"`
-	Took     time.Duration   `json:"took,omitempty"`
-	FellBack bool            `json:"fellBack,omitempty"`
-	Text     string          `json:"text,omitempty"`
+	Task   string          `json:"task,omitempty"`
+	Status sequence.Status `json:"status,omitempty"`
+	Took   time.Duration   `json:"took,omitempty"`
+	// Within is the time that the task was allowed.
+	Within   time.Duration `json:"within,omitempty"`
+	FellBack bool          `json:"fellBack,omitempty"`
+	Text     string        `json:"text,omitempty"`
 
 	// Charge and Runtime are the battery's at that moment, if it reported them.
 	Charge  *float64       `json:"charge,omitempty"`

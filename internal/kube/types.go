@@ -6,6 +6,7 @@ import "github.com/lastcall-project/lastcall/pkg/hook"
 var (
 	Node              = hook.Type{APIVersion: "v1", Kind: "Node"}
 	Pod               = hook.Type{APIVersion: "v1", Kind: "Pod"}
+	Event             = hook.Type{APIVersion: "v1", Kind: "Event"}
 	Service           = hook.Type{APIVersion: "v1", Kind: "Service"}
 	VolumeClaim       = hook.Type{APIVersion: "v1", Kind: "PersistentVolumeClaim"}
 	Deployment        = hook.Type{APIVersion: "apps/v1", Kind: "Deployment"}

@@ -23,7 +23,10 @@ func (c command) Notify(ctx context.Context, notice Notice) error {
 	}
 	result := action.Run(ctx, hook.Command{
 		Argv: append(slices.Clone(c), notice.Message),
-		Env:  map[string]string{"NOTIFYTYPE": notice.Type, "UPSNAME": notice.UPS, "LASTCALL_NODE": notice.Node},
+		Env: map[string]string{
+			"NOTIFYTYPE": notice.Type, "UPSNAME": notice.UPS, "LASTCALL_NODE": notice.Node, "LASTCALL_CAUSE": notice.Cause,
+			"LASTCALL_KIND": notice.Object.Type.Kind, "LASTCALL_NAMESPACE": notice.Object.Namespace, "LASTCALL_NAME": notice.Object.Name,
+		},
 	})
 	switch {
 	case result.Err != nil:

@@ -3,29 +3,60 @@ package notify
 
 import (
 	"context"
+	"errors"
+	"slices"
 	"sync"
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/lastcall-project/lastcall/internal/config"
+	"github.com/lastcall-project/lastcall/internal/kube"
 )
 
 const (
-	queueLength     = 32
-	deliveryTimeout = 30 * time.Second
+	// queueLength bounds a listener's notices about the node, and objectQueueLength
+	// those about objects, which come by the hundred.
+	queueLength       = 32
+	objectQueueLength = 2048
+	deliveryTimeout   = 30 * time.Second
+	firstRetry        = time.Second
 )
 
-// Notice is one thing that happened.
-type Notice struct {
-	Type    string // upsmon's NOTIFYTYPE, such as ONBATT
-	UPS     string
-	Node    string
-	Message string
-}
-
-// Listener delivers notices. Notify is called for one notice at a time, in
-// order, and must return when its context ends.
+// Listener delivers notices. Notify is called for one notice at a time, and must
+// return when its context ends. Notices about the node come in order, and ahead
+// of any about objects that are still waiting.
 type Listener interface {
 	Notify(ctx context.Context, notice Notice) error
+}
+
+// passing is a failure that another try may not meet.
+type passing struct{ error }
+
+// filtered is a listener that wants only some types: by default, all but Stopped.
+type filtered struct {
+	Listener
+	types []string
+}
+
+func wants(listener Listener, kind string) bool {
+	f, ok := listener.(filtered)
+	return !ok || slices.Contains(f.types, kind) || len(f.types) == 0 && kind != Stopped
+}
+
+// Listeners returns those that a configuration names. It does no I/O.
+func Listeners(cfg *config.Config) []Listener {
+	var listeners []Listener
+	if cfg.Notify.Events && cfg.Kubernetes.Kubeconfig != "" {
+		listeners = append(listeners, events{kube.New(cfg.Kubernetes.Kubeconfig)})
+	}
+	if len(cfg.Notify.Command) > 0 {
+		listeners = append(listeners, filtered{Command(cfg.Notify.Command), cfg.Notify.CommandTypes})
+	}
+	for i, settings := range cfg.Notify.Webhooks {
+		listeners = append(listeners, filtered{webhook{index: i, Webhook: settings}, settings.Types})
+	}
+	return listeners
 }
 
 // Notifier hands notices to listeners, each at its own pace.
@@ -35,7 +66,14 @@ type Notifier struct {
 	workers sync.WaitGroup
 
 	mu     sync.Mutex
-	queues []chan Notice // nil once closed
+	queues []*queue // nil once closed
+}
+
+type queue struct {
+	listener      Listener
+	node, objects []Notice
+	wake          chan struct{}
+	dropping      bool
 }
 
 // New starts one worker for each listener. Close ends them.
@@ -43,27 +81,44 @@ func New(log *zap.Logger, listeners ...Listener) *Notifier {
 	ctx, cancel := context.WithCancel(context.Background())
 	n := &Notifier{log: log, cancel: cancel}
 	for _, listener := range listeners {
-		queue := make(chan Notice, queueLength)
-		n.queues = append(n.queues, queue)
-		n.workers.Go(func() { n.deliver(ctx, listener, queue) })
+		q := &queue{listener: listener, wake: make(chan struct{}, 1)}
+		n.queues = append(n.queues, q)
+		n.workers.Go(func() { n.work(ctx, q) })
 	}
 	return n
+}
+
+// Wants says whether any listener takes notices of a type.
+func Wants(settings config.Notify, kind string) bool {
+	all := &config.Config{Notify: settings}
+	return settings.Events || slices.ContainsFunc(Listeners(all), func(l Listener) bool { return wants(l, kind) })
 }
 
 // Send never blocks. A listener that is too far behind loses its oldest notice,
 // since the newest says how things stand.
 func (n *Notifier) Send(notice Notice) {
+	notice.Time = time.Now()
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	for _, queue := range n.queues {
-		if len(queue) == cap(queue) {
-			select {
-			case dropped := <-queue:
-				n.log.Warn("dropped a notice, because its listener is too slow", zap.String("type", dropped.Type))
-			default:
-			}
+	for _, q := range n.queues {
+		if !wants(q.listener, notice.Type) {
+			continue
 		}
-		queue <- notice
+		line, limit := &q.node, queueLength
+		if notice.Object.Name != "" {
+			line, limit = &q.objects, objectQueueLength
+		}
+		if len(*line) == limit {
+			if !q.dropping {
+				n.log.Warn("a listener is too slow, and loses its oldest notices", zap.String("type", (*line)[0].Type))
+			}
+			*line, q.dropping = (*line)[1:], true
+		}
+		*line = append(*line, notice)
+		select {
+		case q.wake <- struct{}{}:
+		default:
+		}
 	}
 }
 
@@ -71,8 +126,8 @@ func (n *Notifier) Send(notice Notice) {
 func (n *Notifier) Close(ctx context.Context) {
 	defer n.cancel()
 	n.mu.Lock()
-	for _, queue := range n.queues {
-		close(queue)
+	for _, q := range n.queues {
+		close(q.wake)
 	}
 	n.queues = nil
 	n.mu.Unlock()
@@ -88,15 +143,46 @@ func (n *Notifier) Close(ctx context.Context) {
 	}
 }
 
-func (n *Notifier) deliver(ctx context.Context, listener Listener, queue <-chan Notice) {
-	for notice := range queue {
-		if ctx.Err() != nil {
-			return
+func (n *Notifier) next(q *queue) (notice Notice, ok bool) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for _, line := range []*[]Notice{&q.node, &q.objects} {
+		if len(*line) > 0 {
+			notice, *line = (*line)[0], (*line)[1:]
+			return notice, true
 		}
-		attempt, cancel := context.WithTimeout(ctx, deliveryTimeout)
-		if err := listener.Notify(attempt, notice); err != nil {
-			n.log.Warn("a notice was not delivered", zap.String("type", notice.Type), zap.Error(err))
+	}
+	q.node, q.objects, q.dropping = nil, nil, false
+	return notice, false
+}
+
+func (n *Notifier) work(ctx context.Context, q *queue) {
+	failing := false
+	for range q.wake {
+		for notice, ok := n.next(q); ok && ctx.Err() == nil; notice, ok = n.next(q) {
+			err := deliver(ctx, q.listener, notice)
+			// One dead listener must not fill the log with a line for each pod.
+			if err != nil && ctx.Err() == nil && (!failing || notice.Object.Name == "") {
+				n.log.Warn("a notice was not delivered", zap.String("type", notice.Type), zap.Error(err))
+			}
+			failing = err != nil
 		}
-		cancel()
+	}
+}
+
+// deliver tries again only while the notice is fresh, so that a backlog clears.
+func deliver(ctx context.Context, listener Listener, notice Notice) error {
+	ctx, cancel := context.WithTimeout(ctx, deliveryTimeout)
+	defer cancel()
+	for pause := firstRetry; ; pause *= 2 {
+		err := listener.Notify(ctx, notice)
+		if !errors.As(err, new(passing)) || time.Since(notice.Time)+pause > deliveryTimeout {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return err
+		case <-time.After(pause):
+		}
 	}
 }

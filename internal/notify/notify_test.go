@@ -2,6 +2,7 @@ package notify
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,6 +13,8 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/lastcall-project/lastcall/pkg/hook"
 )
 
 type listenerFunc func(context.Context, Notice) error
@@ -82,4 +85,54 @@ func TestCommandIsRunAsUpsmonWould(t *testing.T) {
 	if err == nil || !strings.Contains(err.Error(), `3: "no route"`) {
 		t.Errorf("a failing command gave %v", err)
 	}
+}
+
+func TestFloodOfPodsNeitherDropsNorDelaysTheShutdownNotice(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var types []string
+		n := New(zap.NewNop(), listenerFunc(func(_ context.Context, notice Notice) error {
+			time.Sleep(time.Second)
+			types = append(types, notice.Type)
+			return nil
+		}))
+		pod := Notice{Type: Stopped, Object: hook.Ref{Name: "web"}}
+		n.Send(pod)
+		synctest.Wait()
+		start := time.Now()
+		for i := range 3 * objectQueueLength {
+			if n.Send(pod); i == 100 {
+				n.Send(Notice{Type: Shutdown})
+			}
+		}
+		if took := time.Since(start); took != 0 {
+			t.Errorf("sending took %s", took)
+		}
+		n.Close(t.Context())
+		if slices.Index(types, Shutdown) != 1 || len(types) != objectQueueLength+2 {
+			t.Errorf("SHUTDOWN came at %d of %d", slices.Index(types, Shutdown), len(types))
+		}
+	})
+}
+
+func TestPassingFailureIsTriedAgainWhileTheNoticeIsFresh(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tries := map[string]int{}
+		n := New(zap.NewNop(), listenerFunc(func(_ context.Context, notice Notice) error {
+			switch tries[notice.Type]++; {
+			case notice.Type == "refused":
+				return errors.New("no")
+			case notice.Type == "third time" && tries[notice.Type] == 3:
+				return nil
+			}
+			return passing{errors.New("busy")}
+		}))
+		for _, kind := range []string{"refused", "third time", "never", "stale"} {
+			n.Send(Notice{Type: kind})
+		}
+		start := time.Now()
+		n.Close(t.Context())
+		if tries["refused"] != 1 || tries["third time"] != 3 || tries["never"] < 2 || time.Since(start) > deliveryTimeout {
+			t.Errorf("tries %v in %s", tries, time.Since(start))
+		}
+	})
 }

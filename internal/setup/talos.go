@@ -98,5 +98,8 @@ func (s *setup) addNamedFiles(files []mountedFile, onNode *config.Config) []moun
 			add(s.cfg.UPS[i].TLS.CAFile, ups.TLS.CAFile)
 		}
 	}
+	for i, webhook := range onNode.Notify.Webhooks {
+		add(s.cfg.Notify.Webhooks[i].CAFile, webhook.CAFile)
+	}
 	return files
 }

@@ -1,0 +1,233 @@
+package integration
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/lastcall-project/lastcall/integration/internal/rig"
+)
+
+// events returns lastcall's Events on an object, as "reason: message".
+func (s *scenario) events(kind, name string) (lines []string, err error) {
+	namespace := s.Name
+	if kind == "Node" {
+		namespace = "default"
+	}
+	var list corev1.EventList
+	path := fmt.Sprintf("/api/v1/namespaces/%s/events?fieldSelector=source=lastcall,involvedObject.kind=%s,involvedObject.name=%s", namespace, kind, name)
+	err = s.API.Get(s.t.Context(), path, &list)
+	for _, event := range list.Items {
+		lines = append(lines, event.Reason+": "+event.Message)
+	}
+	return lines, err
+}
+
+// told checks that an object has exactly one Event that starts so, and has the words.
+func (s *scenario) told(kind, name, start, words string) func() error {
+	return func() error {
+		all, err := s.events(kind, name)
+		found := slices.DeleteFunc(slices.Clone(all), func(line string) bool { return !strings.HasPrefix(line, start) })
+		if err == nil && (len(found) != 1 || !strings.Contains(found[0], words)) {
+			err = fmt.Errorf("%s %s has the Events %q, want one %q with %q", kind, name, all, start, words)
+		}
+		return err
+	}
+}
+
+func (s *scenario) untold(pod string) func() error {
+	return func() error {
+		all, err := s.events("Pod", pod)
+		return want("Events of "+pod, strings.Join(all, "; "), "", err)
+	}
+}
+
+func (s *scenario) marked(cause string) func() error {
+	return func() error {
+		node, err := s.API.GetNode(s.t.Context(), s.Name)
+		var mark struct{ Cause string }
+		if err == nil {
+			err = json.Unmarshal([]byte(node.Annotations["lastcall/run"]), &mark)
+		}
+		return want("cause on the Node", mark.Cause, cause, err)
+	}
+}
+
+// pods adds pods that a drain evicts or, without an owner, leaves to the kubelet.
+func (s *scenario) pods(owner string, names ...string) {
+	s.t.Helper()
+	for _, name := range names {
+		owners := "[]"
+		if owner != "" {
+			owners = fmt.Sprintf("[{apiVersion: apps/v1, kind: ReplicaSet, name: %s-5d9c, uid: %[1]s, controller: true}]", owner)
+		}
+		s.must(s.API.Apply(s.t.Context(), fmt.Sprintf(`
+apiVersion: v1
+kind: Pod
+metadata: {name: %s, namespace: %s, labels: {pod-template-hash: 5d9c}, ownerReferences: %s}
+spec: {nodeName: %[2]s, containers: [{name: main, image: none}]}
+`, name, s.Name, owners)))
+	}
+}
+
+func (s *scenario) deletePod(name string) {
+	s.t.Helper()
+	s.must(s.API.Do(s.t.Context(), http.MethodDelete, rig.PodPath(s.Name, name), nil, nil))
+}
+
+func TestEachStoppedPodIsToldWhy(t *testing.T) {
+	s := newScenario(t)
+	s.database("db", 2)
+	s.pods("web", "web-1", "bystander")
+	s.pods("", "agent")
+	s.watch("notify: {evictions: true}")
+
+	s.hold()
+	s.await("the Node is marked", s.marked("power"))
+	s.deletePod("bystander")
+	const stopped = "StoppedForPower: [power] "
+	s.await("the Cluster is told", s.told("Cluster", "db", stopped, "hook databases: 1s on battery"))
+	for _, pod := range []string{"db-1", "db-2"} {
+		s.await(pod+" is told", s.told("Pod", pod, stopped, "hook databases, with Cluster db"))
+	}
+	// A restart in the run must not tell anybody twice.
+	s.must(s.Service.Restart())
+	s.await("the service is logged in", s.loggedIn)
+	s.power("OB LB")
+	s.orderlyShutdown()
+	s.await("the drained pod is told", s.told("Pod", "web-1", "", stopped+"Pod "+s.Name+"/web-1 is stopped by the drain"))
+	s.await("the pod that stays is told", s.told("Pod", "agent", stopped, "with its host"))
+	s.await("the Node is told", s.told("Node", s.Name, "StoppingHost", "stopping the host"))
+
+	s.cycle("OL")
+	s.expectRestored(1)
+	s.await("the end is told", s.told("Node", s.Name, "Restored", "everything is put back"))
+	s.must(s.told("Cluster", "db", "", stopped)())
+	s.must(s.untold("bystander")())
+}
+
+func TestMarkOfACrashedServiceIsClearedWithoutItsJournal(t *testing.T) {
+	s := newScenario(t)
+	s.configure("")
+	s.start()
+	s.hold()
+	s.await("the Node is marked", s.marked("power"))
+	s.Service.Kill()
+	s.power("OL")
+	s.must(os.RemoveAll(s.Service.Path("state")))
+	s.must(s.Service.Start())
+	s.expectRestored(0)
+}
+
+// receiver is a webhook that keeps what it is sent.
+type receiver struct {
+	*httptest.Server
+	mu      sync.Mutex
+	notices []map[string]string
+}
+
+func newReceiver(t *testing.T, hang bool) *receiver {
+	r := &receiver{}
+	r.Server = httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, request *http.Request) {
+		var notice map[string]string
+		body, err := io.ReadAll(request.Body)
+		if err == nil && json.Unmarshal(body, &notice) == nil {
+			r.mu.Lock()
+			r.notices = append(r.notices, notice)
+			r.mu.Unlock()
+		}
+		if hang {
+			select {
+			case <-request.Context().Done():
+			case <-t.Context().Done():
+			}
+		}
+	}))
+	t.Cleanup(r.Close)
+	return r
+}
+
+// heard checks the given fields of all notices so far.
+func (r *receiver) heard(wanted string, fields ...string) func() error {
+	return func() error {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		var words []string
+		for _, notice := range r.notices {
+			for _, field := range fields {
+				words = append(words, notice[field])
+			}
+		}
+		return want("notices", strings.Join(words, " "), wanted, nil)
+	}
+}
+
+func TestKubectlDrainIsADrainAndADeleteIsNot(t *testing.T) {
+	s := newScenario(t)
+	program, err := rig.Find("kubectl")
+	s.must(err)
+	kubectl := func(args ...string) {
+		t.Helper()
+		args = append(args, "--kubeconfig", s.API.AdminKubeconfig(), "--cache-dir", s.Service.Path("kubectl"), "--namespace", s.Name)
+		if out, err := exec.CommandContext(t.Context(), program, args...).CombinedOutput(); err != nil {
+			t.Fatalf("kubectl %s: %v\n%s", args[0], err, out)
+		}
+	}
+	hook := newReceiver(t, false)
+	s.pods("web", "deleted", "descheduled", "deleted-under-cordon", "drained")
+	s.configure("", fmt.Sprintf("notify: {evictions: true, webhooks: [{url: %q, types: [EVICTED]}]}", hook.URL))
+	s.start()
+	s.await("the pods are listed", func() error {
+		requests, err := s.Requests()
+		listed := slices.ContainsFunc(requests, func(r rig.AuditEvent) bool { return r.Verb == "watch" && r.ObjectRef.Resource == "pods" })
+		return want("watching", listed, true, err)
+	})
+
+	kubectl("delete", "pod", "deleted")
+	eviction := map[string]any{"apiVersion": "policy/v1", "kind": "Eviction", "metadata": map[string]any{"name": "descheduled"}}
+	s.must(s.API.Do(t.Context(), http.MethodPost, rig.PodPath(s.Name, "descheduled")+"/eviction", eviction, nil))
+	s.await("the eviction is told", s.told("Pod", "descheduled", "Disrupted: [eviction]", "not cordoned"))
+	kubectl("cordon", s.Name)
+	kubectl("delete", "pod", "deleted-under-cordon")
+	kubectl("drain", s.Name)
+
+	s.await("the drain is told", s.told("Pod", "drained", "EvictedByDrain: [drain]", "kubectl has cordoned the node"))
+	// The watch keeps the order, so the deletes have been seen by now.
+	s.await("the webhook has each eviction once", hook.heard("descheduled eviction drained drain", "name", "cause"))
+	s.must(s.untold("deleted")())
+	s.must(s.untold("deleted-under-cordon")())
+}
+
+func TestWebhookThatHangsDelaysNothing(t *testing.T) {
+	s := newScenario(t)
+	hanging, sound := newReceiver(t, true), newReceiver(t, false)
+	s.database("db", 1)
+	s.watch(fmt.Sprintf(`notify: {webhooks: [{url: %q, headers: {Authorization: Bearer s3cret}}, {url: %q}]}`, hanging.URL+"/s3cret", sound.URL))
+
+	s.power("OB DISCHRG")
+	s.await("the first notice hangs", hanging.heard("ONBATT", "type"))
+	stuck := time.Now()
+	s.await("the node holds", s.inPhase("holding"))
+	s.power("OB LB")
+	call := s.orderlyShutdown()
+	// Whatever waited for the webhook would have waited out its 30 s, and then sent the next notice.
+	s.must(hanging.heard("ONBATT", "type")())
+	s.await("the other webhook has heard all", sound.heard("ONBATT PREPARE LOWBATT DRAIN SHUTDOWN", "type"))
+	t.Logf("the host was called %s into the first request", call.Time.Sub(stuck))
+
+	s.must(s.Service.Stop())
+	if strings.Contains(s.Service.Log(), "s3cret") {
+		t.Error("the log has the webhook's secret")
+	}
+}

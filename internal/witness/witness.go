@@ -1,0 +1,201 @@
+// Package witness says why things on this node were stopped. It marks the Node
+// while a run lasts, and reports what the run stops and what others evict.
+// Nothing in a run waits for it until the restore.
+package witness
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/lastcall-project/lastcall/internal/config"
+	"github.com/lastcall-project/lastcall/internal/engine"
+	"github.com/lastcall-project/lastcall/internal/journal"
+	"github.com/lastcall-project/lastcall/internal/kube"
+	"github.com/lastcall-project/lastcall/internal/notify"
+	"github.com/lastcall-project/lastcall/internal/sequence"
+	"github.com/lastcall-project/lastcall/pkg/hook"
+)
+
+const (
+	requestLimit = 5 * time.Second
+	retryLeast   = time.Second
+	retryMost    = 30 * time.Second
+)
+
+// Needs is what a witness asks of the API server.
+func Needs(settings config.Notify) []hook.Need {
+	needs := []hook.Need{{Type: kube.Node, Verbs: []string{"get", "patch"}, Fields: [][]string{{"metadata", "annotations", markKey}}}}
+	if settings.Evictions || notify.Wants(settings, notify.Stopped) {
+		needs = append(needs, kube.Reads(kube.Pod))
+	}
+	return needs
+}
+
+// Options are the parts that a witness works with.
+type Options struct {
+	Kube     *kube.Client
+	Journal  *journal.Store
+	Notifier *notify.Notifier
+	Log      *zap.Logger
+	Settings config.Notify
+	Node     func() string
+	// Remote marks the witness of a run that is made from elsewhere.
+	Remote bool
+}
+
+// Run is where the node stands.
+type Run struct {
+	Phase  sequence.Phase
+	Goal   sequence.Goal
+	Why    string
+	Holder string
+	Began  time.Time
+}
+
+func (r Run) stopping() bool {
+	return r.Goal != "" && r.Phase != sequence.Watching && r.Phase != sequence.Restoring
+}
+
+// Witness follows one node. Only Run and Unmark ever wait.
+type Witness struct {
+	Options
+	changed chan struct{}
+	// marking is held across each request about the mark.
+	marking sync.Mutex
+
+	mu  sync.Mutex
+	run Run
+	// told holds the UIDs that have been reported in this run.
+	told map[string]bool
+	// pods are the node's, by UID, while they are watched.
+	pods map[string]*pod
+}
+
+// New does no I/O.
+func New(o Options) *Witness {
+	return &Witness{Options: o, changed: make(chan struct{}, 1), told: map[string]bool{}}
+}
+
+// Show takes in the node's new phase.
+func (w *Witness) Show(run Run) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.explainPods()
+	if !run.Began.Equal(w.run.Began) {
+		w.told = map[string]bool{}
+	}
+	if w.run = run; run.Phase == sequence.Halting {
+		w.tellOfTheRest()
+	}
+	select {
+	case w.changed <- struct{}{}:
+	default:
+	}
+}
+
+// Touched reports an object that a hook has changed or deleted.
+func (w *Witness) Touched(t engine.Touch) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	switch {
+	case t.By == engine.Cordon().Name:
+	case w.run.Phase == sequence.Restoring:
+		w.tell(t.Ref, "restarted by hook "+t.By+" in the restore")
+	default:
+		w.tell(t.Ref, "stopped by hook "+t.By)
+	}
+}
+
+// Drained reports a pod that the drain has evicted or deleted.
+func (w *Witness) Drained(ref hook.Ref) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.tell(ref, "stopped by the drain of "+w.Node())
+}
+
+// tell reports each object once in a run. The caller holds mu.
+func (w *Witness) tell(ref hook.Ref, what string) {
+	if w.told[ref.UID] || w.run.Goal == "" {
+		return
+	}
+	w.told[ref.UID] = true
+	w.Notifier.Send(notify.Notice{
+		Type: notify.Stopped, Node: w.Node(), Cause: w.run.Goal.Cause(), Warning: w.run.Goal == sequence.Power,
+		Object: ref, Occasion: w.run.Began.UTC().Format(time.RFC3339Nano),
+		Message: fmt.Sprintf("%s %s is %s: %s", ref.Type.Kind, ref, what, w.run.Why),
+	})
+}
+
+func (w *Witness) current() Run {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.run
+}
+
+// Run works until ctx ends. An idle node's pods are watched only for evictions.
+func (w *Witness) Run(ctx context.Context) {
+	marker, watcher := job{do: w.keepMarked}, job{do: w.watchPods}
+	var marked Run
+	defer marker.stop()
+	defer watcher.stop()
+	for {
+		run := w.current()
+		if !run.Began.Equal(marked.Began) || run.Goal != marked.Goal {
+			marker.stop()
+		}
+		marked = run
+		marker.set(ctx, run.stopping())
+		watcher.set(ctx, w.Settings.Evictions && !w.Remote || run.stopping() && notify.Wants(w.Settings, notify.Stopped))
+
+		var again <-chan time.Time
+		if run.stopping() {
+			again = time.After(explainEvery)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-w.changed:
+		case <-again:
+			w.mu.Lock()
+			w.explainPods()
+			w.mu.Unlock()
+		}
+	}
+}
+
+// job is a goroutine that is wanted only at times.
+type job struct {
+	do      func(context.Context)
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+}
+
+func (j *job) set(ctx context.Context, wanted bool) {
+	if !wanted {
+		j.stop()
+	} else if j.cancel == nil {
+		ctx, j.cancel = context.WithCancel(ctx)
+		j.running.Go(func() { j.do(ctx) })
+	}
+}
+
+func (j *job) stop() {
+	if j.cancel != nil {
+		j.cancel()
+		j.running.Wait()
+		j.cancel = nil
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}
