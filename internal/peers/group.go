@@ -27,6 +27,7 @@ type Group struct {
 	log       *zap.Logger
 	toPublish chan struct{}
 	writing   chan struct{}
+	detail    func(context.Context) string
 
 	mu              sync.Mutex
 	self, published Status

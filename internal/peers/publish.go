@@ -90,6 +90,9 @@ func (g *Group) write(ctx context.Context) (Status, time.Duration, error) {
 	g.mu.Unlock()
 
 	lease := g.leaseOf(status, renewal)
+	if g.detail != nil {
+		lease.Child("metadata", "annotations")[detailKey] = g.detail(ctx)
+	}
 	_, err := g.kube.Patch(ctx, kube.Patch{Ref: lease.Ref(), Body: lease})
 	if apierrors.IsNotFound(err) {
 		_, err = g.kube.Create(ctx, lease)
