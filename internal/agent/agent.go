@@ -20,6 +20,7 @@ import (
 	"github.com/lastcall-project/lastcall/internal/nut"
 	"github.com/lastcall-project/lastcall/internal/peers"
 	"github.com/lastcall-project/lastcall/internal/sequence"
+	"github.com/lastcall-project/lastcall/internal/status"
 	"github.com/lastcall-project/lastcall/internal/witness"
 )
 
@@ -64,6 +65,7 @@ type Agent struct {
 	inbox    chan func()
 	stopped  chan struct{}
 	snapshot atomic.Pointer[Snapshot]
+	findings atomic.Pointer[[]status.Finding]
 	// restoredBoot says that a restore has followed this boot.
 	restoredBoot atomic.Bool
 	// releaseAll says that a person has asked to undo what other nodes hold too.
@@ -108,6 +110,7 @@ func New(o Options) *Agent {
 	a.witness = a.newWitness()
 	if cfg.Kubernetes.Kubeconfig != "" {
 		a.group = peers.NewGroup(a.engine.Kube, cfg.Kubernetes.Namespace, o.Log)
+		a.group.Describe(a.describer())
 	}
 	for _, ups := range cfg.UPS {
 		a.watchers = append(a.watchers, nut.NewWatcher(ups, o.Log))

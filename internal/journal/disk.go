@@ -80,10 +80,11 @@ func Read(dir string) (Journal, error) {
 	if err != nil {
 		return Journal{}, err
 	}
-	return decode(data)
+	return Decode(data)
 }
 
-func decode(data []byte) (Journal, error) {
+// Decode reads the content of a journal.json.
+func Decode(data []byte) (Journal, error) {
 	var j Journal
 	err := json.Unmarshal(data, &j)
 	if j.Version > formatVersion {

@@ -144,7 +144,7 @@ func FuzzJournal(f *testing.F) {
 		Plan: sequence.NewPlan(sequence.Work{Cluster: true, Prepare: []sequence.Hook{{Name: "databases", Timeout: time.Minute}}}),
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		j, err := decode(data)
+		j, err := Decode(data)
 		if err != nil {
 			return
 		}
@@ -152,7 +152,7 @@ func FuzzJournal(f *testing.F) {
 		j.State, _ = sequence.Advance(policy, j.State, 2*time.Hour, nil)
 		again, err := json.Marshal(j)
 		if err == nil {
-			_, err = decode(again)
+			_, err = Decode(again)
 		}
 		if err != nil {
 			t.Fatal(err)

@@ -49,16 +49,12 @@ type Field struct {
 // Find returns the object's record for a hook, or nil. A record that cannot be
 // trusted is an error: settable lists the paths that the hook may change.
 func Find(object hook.Object, hookName string, settable [][]string) (*Record, error) {
-	text, ok := object.Field("metadata", "annotations", Prefix+hookName)
-	if !ok {
+	if _, ok := object.Field("metadata", "annotations", Prefix+hookName); !ok {
 		return nil, nil
 	}
-	record, err := parse(fmt.Sprint(text))
-	switch {
-	case err != nil:
+	record, err := Read(object, hookName)
+	if err != nil {
 		return nil, err
-	case record.UID != object.Ref().UID:
-		return nil, ErrCopied
 	}
 	for _, field := range record.Fields {
 		if !Settable(settable, field.Path) {
@@ -66,6 +62,15 @@ func Find(object hook.Object, hookName string, settable [][]string) (*Record, er
 		}
 	}
 	return record, nil
+}
+
+// Read returns a record that the object has, to be shown. Only Find's may be acted on.
+func Read(object hook.Object, hookName string) (*Record, error) {
+	record, err := parse(object.Annotation(Prefix + hookName))
+	if err == nil && record.UID != object.Ref().UID {
+		return nil, ErrCopied
+	}
+	return record, err
 }
 
 // ErrCopied is the fault of a record that came with a copy or a backup of its object.

@@ -1,0 +1,214 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lastcall-project/lastcall/internal/config"
+	"github.com/lastcall-project/lastcall/internal/control"
+	"github.com/lastcall-project/lastcall/internal/kube"
+	"github.com/lastcall-project/lastcall/internal/logging"
+	"github.com/lastcall-project/lastcall/internal/status"
+	"github.com/lastcall-project/lastcall/internal/term"
+)
+
+const (
+	statusLimit = 15 * time.Second
+	watchEvery  = time.Second
+	clearScreen = "\x1b[H\x1b[2J"
+)
+
+var _ = attend(func(_ context.Context, s service) {
+	s.routes.HandleFunc("GET /status", func(w http.ResponseWriter, _ *http.Request) {
+		// A command that has gone away needs no answer.
+		_ = json.NewEncoder(w).Encode(s.Status())
+	})
+})
+
+// picture is a status.Node or a status.Cluster.
+type picture interface{ Render(*term.Printer) }
+
+type statusOptions struct {
+	journalSource
+	all                   bool
+	kubeconfig, namespace string
+}
+
+var _ = register(func() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "status",
+		Short: "Show the UPS, the phase, what is held and what is wrong",
+		Long: `Show how this node stands, as its service says or, if that is stopped, its
+journal. With --all, or where there is no configuration, show every node as the
+cluster knows it. It changes nothing, and exits 0 whatever it shows.`,
+		Example: `  lastcall status
+  lastcall status --all --watch
+  lastcall status --kubeconfig ~/.kube/config -o json`,
+		Args: cobra.NoArgs,
+	}
+	options := statusOptions{}
+	options.addFlags(command)
+	format, flags := outputFlag(command), command.Flags()
+	watch := flags.BoolP("watch", "w", false, "keep showing it as it changes")
+	flags.BoolVar(&options.all, "all", false, "show all nodes, through the cluster")
+	flags.StringVar(&options.kubeconfig, "kubeconfig", "", "implies --all (default: the configuration's, or yours)")
+	flags.StringVar(&options.namespace, "namespace", "", "namespace of the Leases; implies --all")
+	for _, local := range []string{"journal", "node"} {
+		for _, wide := range []string{"all", "kubeconfig", "namespace"} {
+			command.MarkFlagsMutuallyExclusive(local, wide)
+		}
+	}
+	command.MarkFlagsMutuallyExclusive("journal", "watch")
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		ctx, stop := signal.NotifyContext(command.Context(), syscall.SIGTERM, syscall.SIGINT)
+		defer stop()
+		look, err := options.choose(command)
+		if err != nil {
+			return err
+		}
+		if *watch {
+			return watchStatus(ctx, command, look, format)
+		}
+		seen, err := lookOnce(ctx, look)
+		if err != nil {
+			return err
+		}
+		if format.json {
+			return printJSON(command.OutOrStdout(), seen)
+		}
+		printer := term.NewPrinter(command.OutOrStdout())
+		seen.Render(printer)
+		return printer.Err()
+	}
+	return command
+})
+
+type looker func(context.Context) (picture, error)
+
+func lookOnce(ctx context.Context, look looker) (picture, error) {
+	ctx, cancel := context.WithTimeout(ctx, statusLimit)
+	defer cancel()
+	return look(ctx)
+}
+
+// choose picks where the status comes from.
+func (o statusOptions) choose(command *cobra.Command) (looker, error) {
+	if o.file != "" {
+		j, err := o.readCopy(command.InOrStdin())
+		return func(context.Context) (picture, error) { return status.FromJournal(o.node, status.Unknown, &j), nil }, err
+	}
+	cfg, err := o.config.load()
+	workstation := errors.Is(err, config.ErrAbsent) && !command.Flags().Changed("config") && o.node == ""
+	switch {
+	case workstation:
+		return o.survey(new(config.Default()))
+	case err != nil:
+		return nil, err
+	case o.all || o.kubeconfig != "" || o.namespace != "":
+		return o.survey(cfg)
+	}
+	nodes, err := o.nodes(cfg)
+	return func(ctx context.Context) (picture, error) {
+		var all []status.Node
+		for _, cfg := range nodes {
+			node, err := askNode(ctx, cfg)
+			if err != nil || len(nodes) == 1 {
+				return node, err
+			}
+			all = append(all, node)
+		}
+		return status.Join(all), nil
+	}, err
+}
+
+func (o statusOptions) survey(cfg *config.Config) (looker, error) {
+	kubeconfig := cmp.Or(o.kubeconfig, cfg.Kubernetes.Kubeconfig, usersKubeconfig())
+	if kubeconfig == "" {
+		return nil, usageError{errors.New("there is neither a configuration nor a kubeconfig here; give --config on a node, or --kubeconfig on a workstation")}
+	}
+	// This keeps client-go's own log out of the output.
+	logging.New(cfg.Log, io.Discard)
+	survey := status.Survey{
+		View:      kube.New(kubeconfig).Open(),
+		Namespace: cmp.Or(o.namespace, cfg.Kubernetes.Namespace), Places: status.Places(cfg.Hooks, nil),
+	}
+	return func(ctx context.Context) (picture, error) { return survey.Read(ctx) }, nil
+}
+
+// askNode asks a node's service or, if there is none, its journal.
+func askNode(ctx context.Context, cfg *config.Config) (node status.Node, err error) {
+	answer, err := control.Client{StateDir: cfg.StateDir}.Call(ctx, http.MethodGet, "/status", nil)
+	if errors.Is(err, control.ErrNoService) {
+		j, err := readJournal(cfg.StateDir)
+		hostname, _ := os.Hostname()
+		return status.FromJournal(cmp.Or(cfg.Node, strings.ToLower(hostname)), status.Stopped, &j), err
+	}
+	if err == nil {
+		defer func() { _ = answer.Close() }()
+		err = json.NewDecoder(answer).Decode(&node)
+	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = errors.New("the service is there but does not answer; see its log, and restart it")
+	}
+	return node, err
+}
+
+// watchStatus redraws a terminal. Elsewhere it writes each status that differs
+// from the last, as one line if it is JSON. It outlasts errors, as an outage has them.
+func watchStatus(ctx context.Context, command *cobra.Command, look looker, format *output) error {
+	out := command.OutOrStdout()
+	for last := ""; ; {
+		seen, err := lookOnce(ctx, look)
+		if ctx.Err() != nil {
+			return nil
+		}
+		var now strings.Builder
+		switch {
+		case err != nil:
+			now.WriteString(err.Error())
+		case format.json:
+			err = json.NewEncoder(&now).Encode(seen)
+		default:
+			seen.Render(term.NewPrinter(&now))
+		}
+		if now.String() != last {
+			last = now.String()
+			if err != nil {
+				command.PrintErrln("lastcall:", term.Clean(err.Error()))
+			} else if err := showChange(out, seen, last, format); err != nil {
+				return err
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(watchEvery):
+		}
+	}
+}
+
+func showChange(out io.Writer, seen picture, text string, format *output) error {
+	if format.json {
+		_, err := io.WriteString(out, text)
+		return err
+	}
+	printer, lead := term.NewPrinter(out), ""
+	if term.IsTerminal(out) {
+		lead = clearScreen
+	}
+	printer.Line("%s%s", lead, printer.Paint(term.Dim, time.Now().Format(time.TimeOnly)))
+	seen.Render(printer)
+	printer.Line("")
+	return printer.Err()
+}

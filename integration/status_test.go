@@ -1,0 +1,87 @@
+package integration
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+	"time"
+)
+
+// shows runs a command until its output has all the phrases, however they wrap.
+func (s *scenario) shows(command string, phrases ...string) (output string) {
+	s.t.Helper()
+	s.await(command+" shows it", func() error {
+		result, err := s.Service.Run(s.t.Context(), strings.Fields(command)...)
+		if err != nil || result.ExitCode != 0 {
+			return fmt.Errorf("exit code %d: %s %w", result.ExitCode, result.Stderr, err)
+		}
+		output = result.Stdout
+		for _, phrase := range phrases {
+			if !strings.Contains(strings.Join(strings.Fields(output), " "), phrase) {
+				return fmt.Errorf("no %q in:\n%s", phrase, output)
+			}
+		}
+		return nil
+	})
+	s.t.Logf("$ lastcall %s\n%s", command, output)
+	for line := range strings.Lines(output) {
+		if len(line) > 81 && !strings.Contains(command, "json") || strings.Contains(line, "\x1b") {
+			s.t.Errorf("too wide, or coloured: %q", line)
+		}
+	}
+	return output
+}
+
+func TestStatusAndReportFollowAnOutage(t *testing.T) {
+	s := newScenario(t)
+	s.database("db", 2)
+	s.pods("web", "web-1")
+	s.watch()
+	battery := func(charge int, runtime time.Duration) {
+		s.must(s.UPS.SetCharge(charge))
+		s.must(s.UPS.SetRuntime(runtime))
+	}
+	all := "status --kubeconfig " + s.API.AdminKubeconfig()
+	s.shows("status", "Service running", "Phase watching", "OL, 100%, 30m left; on mains", "Held nothing")
+	s.shows("report", "no run yet")
+
+	battery(90, 20*time.Minute)
+	s.hold()
+	battery(60, 12*time.Minute)
+	held := "databases: Cluster " + s.Name + "/db, for ups:" + s.UPS.Address()
+	s.shows("status", "holding (power): 1s on battery; the restore waits for mains", "OB DISCHRG, 60%, 12m left; on battery for", held)
+	s.shows(all, s.Name+" running holding OB DISCHRG, 60%, 12m left", held)
+
+	battery(15, 3*time.Minute)
+	s.power("OB LB")
+	s.orderlyShutdown()
+	s.shows("status", "halting (power)", "cordon: Node "+s.Name)
+	s.must(s.Service.Stop())
+	s.shows("status", "NOT RUNNING", "halting (power)", "last seen on battery", held)
+	s.shows(all, s.Name+" silent halting", "not protected", held)
+
+	s.must(s.Service.Start())
+	s.await("the service is logged in", s.loggedIn)
+	battery(35, 7*time.Minute)
+	s.cycle("OL CHRG")
+	s.expectRestored(1)
+	s.shows("status", "Held nothing", "host stopped, restored")
+	s.shows(all, s.Name+" running watching OL CHRG")
+	timeline := s.shows("report", "power: 1s on battery", "hook databases done in", "drain done in", "the host has booted",
+		"restore databases done in", "Outcome host stopped, restored", "Battery fell from 90% to 15%")
+
+	// A journal that was fetched, and saved by Windows, reads the same.
+	journal, err := os.ReadFile(s.Service.Path("state/journal.json"))
+	s.must(err)
+	s.must(os.WriteFile(s.Service.Path("fetched.json"), []byte("\ufeff"+strings.ReplaceAll(string(journal), "\n", "\r\n")), 0o600))
+	s.must(want("report of a copy", s.shows("report --journal "+s.Service.Path("fetched.json")), timeline, nil))
+
+	var node struct {
+		Phase string
+		UPS   []struct{ Charge float64 }
+	}
+	s.must(json.Unmarshal([]byte(s.shows("status -o json")), &node))
+	s.must(want("status as JSON", fmt.Sprint(node), "{watching [{35}]}", nil))
+}
