@@ -174,9 +174,11 @@ func (r *receiver) heard(wanted string, fields ...string) func() error {
 }
 
 func TestKubectlDrainIsADrainAndADeleteIsNot(t *testing.T) {
-	s := newScenario(t)
 	program, err := rig.Find("kubectl")
-	s.must(err)
+	if err != nil {
+		t.Skip("no kubectl; run scripts/tools.sh kubectl")
+	}
+	s := newScenario(t)
 	kubectl := func(args ...string) {
 		t.Helper()
 		args = append(args, "--kubeconfig", s.API.AdminKubeconfig(), "--cache-dir", s.Service.Path("kubectl"), "--namespace", s.Name)

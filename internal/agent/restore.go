@@ -59,7 +59,7 @@ func (a *Agent) restore(ctx context.Context, t *task) result {
 	if err := session.Restore(ctx, r); err != nil {
 		return result{err: err}
 	}
-	a.witness.Unmark(ctx, r.Holds)
+	a.witness.Unmark(ctx, cordon.Holds)
 	if t.run.Booted {
 		a.restoredBoot.Store(true)
 	}

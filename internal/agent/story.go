@@ -78,7 +78,7 @@ func (a *Agent) announce(kind, message string) {
 func (a *Agent) newWitness() *witness.Witness {
 	return witness.New(witness.Options{
 		Kube: a.engine.Kube, Journal: a.Journal, Notifier: a.Notifier, Log: a.Log,
-		Node: a.Node, Remote: a.Remote, Settings: a.Config.Notify,
+		Node: a.Node, Remote: func() bool { return a.Remote }, Settings: a.Config.Notify,
 	})
 }
 

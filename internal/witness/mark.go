@@ -48,7 +48,7 @@ func (w *Witness) keepMarked(ctx context.Context) {
 		run := w.current()
 		text, err := json.Marshal(mark{
 			Version: markVersion, Cause: run.Goal.Cause(), Goal: run.Goal, Why: run.Why,
-			Began: run.Began.UTC().Truncate(time.Second), Holder: run.Holder, Remote: w.Remote,
+			Began: run.Began.UTC().Truncate(time.Second), Holder: run.Holder, Remote: w.Remote(),
 		})
 		if err == nil && run.stopping() && node.Annotation(markKey) != string(text) {
 			_, err = w.patch(ctx, node, markPatch(string(text)))
@@ -68,7 +68,7 @@ func (w *Witness) Unmark(ctx context.Context, holds func(undo.Holder) bool) {
 	defer cancel()
 	err := w.insist(limited, func(ctx context.Context, node hook.Object) (err error) {
 		m, present := markOn(node)
-		foreign := present && m.Remote != w.Remote && holds(undo.Holder{ID: m.Holder, Nodes: []string{w.Node()}})
+		foreign := present && m.Remote != w.Remote() && holds(undo.Holder{ID: m.Holder, Nodes: []string{w.Node()}})
 		if foreign || w.current().stopping() {
 			return nil
 		}

@@ -119,7 +119,7 @@ func (w *Witness) see(ctx context.Context, object hook.Object, gone bool) {
 		w.explain(p)
 	}
 	w.mu.Unlock()
-	if evicted && w.Settings.Evictions && !w.Remote {
+	if evicted && w.Settings.Evictions && !w.Remote() {
 		w.reportEviction(ctx, object, condition)
 	}
 }

@@ -43,8 +43,8 @@ type Options struct {
 	Log      *zap.Logger
 	Settings config.Notify
 	Node     func() string
-	// Remote marks the witness of a run that is made from elsewhere.
-	Remote bool
+	// Remote says that the run is made from elsewhere.
+	Remote func() bool
 }
 
 // Run is where the node stands.
@@ -149,7 +149,7 @@ func (w *Witness) Run(ctx context.Context) {
 		}
 		marked = run
 		marker.set(ctx, run.stopping())
-		watcher.set(ctx, w.Settings.Evictions && !w.Remote || run.stopping() && notify.Wants(w.Settings, notify.Stopped))
+		watcher.set(ctx, w.Settings.Evictions && !w.Remote() || run.stopping() && notify.Wants(w.Settings, notify.Stopped))
 
 		var again <-chan time.Time
 		if run.stopping() {

@@ -95,7 +95,7 @@ func play(t *testing.T, scene func(w *Witness)) (notices heard) {
 		defer notifier.Close(t.Context())
 		scene(New(Options{
 			Kube: kube.New(""), Journal: store, Notifier: notifier, Log: zap.NewNop(),
-			Settings: config.Notify{Evictions: true}, Node: func() string { return "n1" },
+			Settings: config.Notify{Evictions: true}, Node: func() string { return "n1" }, Remote: func() bool { return false },
 		}))
 	})
 	return notices
