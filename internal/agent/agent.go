@@ -65,7 +65,7 @@ type Agent struct {
 	inbox    chan func()
 	stopped  chan struct{}
 	snapshot atomic.Pointer[Snapshot]
-	findings atomic.Pointer[[]status.Finding]
+	findings atomic.Pointer[func() []status.Finding]
 	// restoredBoot says that a restore has followed this boot.
 	restoredBoot atomic.Bool
 	// releaseAll says that a person has asked to undo what other nodes hold too.

@@ -15,8 +15,8 @@ import (
 // since its next one is a minute away.
 const firstReadingWait = time.Second
 
-// ShowFindings has Status and the Lease carry the findings of the latest check.
-func (a *Agent) ShowFindings(findings []status.Finding) { a.findings.Store(&findings) }
+// ShowFindings has Status and the Lease carry findings. latest must not block.
+func (a *Agent) ShowFindings(latest func() []status.Finding) { a.findings.Store(&latest) }
 
 // Status says how the node stands.
 func (a *Agent) Status() status.Node {
@@ -45,8 +45,8 @@ func (a *Agent) Status() status.Node {
 	if deadline, timed := state.Deadline(); timed && !state.Run.Accepted && state.Phase != sequence.Restoring {
 		node.HostCallInSeconds = new(int(max(0, deadline-now).Seconds()))
 	}
-	if findings := a.findings.Load(); findings != nil {
-		node.Findings = *findings
+	if latest := a.findings.Load(); latest != nil {
+		node.Findings = (*latest)()
 	}
 	return node
 }
