@@ -117,6 +117,29 @@ func TestEachStoppedPodIsToldWhy(t *testing.T) {
 	s.must(s.untold("bystander")())
 }
 
+func TestPlannedRunsGiveTheirOwnCause(t *testing.T) {
+	s := newScenario(t)
+	s.database("db", 1)
+	s.configure(s.DatabaseHook())
+	run := func(args ...string) {
+		t.Helper()
+		result, err := s.Service.Run(t.Context(), args...)
+		s.must(want(args[0]+" ("+result.Stdout+result.Stderr+")", result.ExitCode, 0, err))
+	}
+	// With no service, nothing comes after the command to tidy up or to deliver.
+	run("drill", "--yes")
+	s.must(s.Matches(t.Context(), s.before))
+	s.must(s.told("Cluster", "db", "StoppedForDrill: [drill]", "hook databases")())
+	s.must(s.told("Pod", "db-1", "StoppedForDrill: [drill]", "hook databases")())
+
+	s.start()
+	run("prepare", "--yes", "--force")
+	s.await("the Node is marked", s.marked("planned"))
+	s.await("the Cluster is told", s.told("Cluster", "db", "StoppedAsPlanned: [planned]", "hook databases"))
+	run("restore")
+	s.must(s.Matches(t.Context(), s.before))
+}
+
 func TestMarkOfACrashedServiceIsClearedWithoutItsJournal(t *testing.T) {
 	s := newScenario(t)
 	s.configure("")

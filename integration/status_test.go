@@ -25,7 +25,6 @@ func (s *scenario) shows(command string, phrases ...string) (output string) {
 		}
 		return nil
 	})
-	s.t.Logf("$ lastcall %s\n%s", command, output)
 	for line := range strings.Lines(output) {
 		if len(line) > 81 && !strings.Contains(command, "json") || strings.Contains(line, "\x1b") {
 			s.t.Errorf("too wide, or coloured: %q", line)
@@ -69,7 +68,7 @@ func TestStatusAndReportFollowAnOutage(t *testing.T) {
 	s.expectRestored(1)
 	s.shows("status", "Held nothing", "host stopped, restored")
 	s.shows(all, s.Name+" running watching OL CHRG")
-	timeline := s.shows("report", "power: 1s on battery", "hook databases done in", "drain done in", "the host has booted",
+	timeline := s.shows("report", "power: 1s on battery", "hook databases done in", "60% 12m", "drain done in", "the host has booted",
 		"restore databases done in", "Outcome host stopped, restored", "Battery fell from 90% to 15%")
 
 	// A journal that was fetched, and saved by Windows, reads the same.

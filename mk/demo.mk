@@ -1,6 +1,6 @@
 .PHONY: tools demo
 tools:
-	@scripts/tools.sh upsd dummy-ups etcd kube-apiserver kube-controller-manager
+	@scripts/tools.sh upsd dummy-ups etcd kube-apiserver kube-controller-manager kubectl
 
 demo: build
 	@scripts/tools.sh

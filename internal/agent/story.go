@@ -19,6 +19,8 @@ import (
 const (
 	keptRuns    = 20
 	keptEntries = 500
+	// sampleStep is the fall in charge that is worth a line of its own.
+	sampleStep = 10
 )
 
 // narrate tells the log, the journal, the listeners and any waiting command.
@@ -224,6 +226,23 @@ func (a *Agent) record(entry journal.Entry) {
 		})
 	}
 	a.follow(Progress{Entry: entry})
+}
+
+// sampleBattery shows the battery's fall through a hold, in which nothing else happens.
+func (a *Agent) sampleBattery() {
+	var due bool
+	a.Journal.View(func(j *journal.Journal) {
+		if run := openRun(j); run != nil && len(run.Entries) > 0 && len(run.Entries) < keptEntries/2 {
+			last, now := run.Entries[len(run.Entries)-1].Charge, a.stamp(run, journal.Entry{}).Charge
+			due = last != nil && now != nil && *last-*now >= sampleStep
+		}
+	})
+	if due {
+		a.Journal.Update(func(j *journal.Journal) {
+			run := openRun(j)
+			run.Entries = append(run.Entries, a.stamp(run, journal.Entry{}))
+		})
+	}
 }
 
 func (a *Agent) stamp(run *journal.Run, entry journal.Entry) journal.Entry {

@@ -33,6 +33,7 @@ func (a *Agent) hear(index int, update nut.Update) {
 		log.Info("watching the UPS", zap.String("status", r.Status), zap.String("charge", r.Charge), zap.String("runtime", r.Runtime))
 	}
 	a.advance(sequence.Heard{Supply: index, Reading: update.Reading})
+	a.sampleBattery()
 }
 
 // handOver does what upsmon's primary does before it stops its host.

@@ -45,7 +45,7 @@ type Run struct {
 	Skipped  []string `json:"skipped"`
 }
 
-// Step is a phase that began, a task that ended, or a remark.
+// Step is a phase that began, a task that ended, a remark, or only a reading.
 type Step struct {
 	// At counts from the run's start or, after a boot, from the service's.
 	Boot     int             `json:"boot"`
