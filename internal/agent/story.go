@@ -113,6 +113,8 @@ func (a *Agent) endStory(e sequence.Ended) {
 	if goal == "" {
 		return
 	}
+	// Whoever is told of the end may read the journal next.
+	a.Journal.Sync()
 	notice := notify.Notice{Type: notify.Restored, Node: a.Node(), Cause: goal.Cause(), Message: "everything is put back"}
 	if e.Failure != "" {
 		notice.Warning, notice.Message = true, fmt.Sprintf("the %s was given up, and everything is put back: %s", goal, e.Failure)
