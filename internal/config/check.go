@@ -2,8 +2,11 @@ package config
 
 import (
 	"fmt"
+	"math"
+	"net"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"unicode"
 
@@ -46,6 +49,8 @@ func (c *Config) check(root *node) *Error {
 		return root.failAt("notify.command", "the program's name is empty", "put the program first, then each argument")
 	case c.Planned.Label != "" && len(validation.IsQualifiedName(c.Planned.Label)) > 0:
 		return root.failAt("planned.label", shown(c.Planned.Label)+" is not a label's key", "write the key alone, such as lastcall/prepare")
+	case c.Metrics.Listen != "" && !listenable(c.Metrics.Listen):
+		return root.failAt("metrics.listen", shown(c.Metrics.Listen)+" is not a host and a port", `write 127.0.0.1:9493, or ":9493" for every address`)
 	case c.MinSupplies < 0:
 		return root.failAt("minSupplies", "is negative", "write how many power supplies the host needs, usually 1")
 	}
@@ -56,6 +61,12 @@ func (c *Config) check(root *node) *Error {
 		return err
 	}
 	return c.checkSupplies(root)
+}
+
+func listenable(address string) bool {
+	_, port, err := net.SplitHostPort(address)
+	number, _ := strconv.ParseUint(port, 10, 32)
+	return err == nil && number > 0 && number <= math.MaxUint16
 }
 
 func (c *Config) checkSupplies(root *node) *Error {

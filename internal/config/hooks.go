@@ -74,6 +74,9 @@ func (s *hookSet) declare(root *node) *Error {
 		if first, taken := s.declared[built.Name]; taken {
 			return root.failAt("name", fmt.Sprintf("%q is already the name of the hook in %s, line %d", built.Name, first.file, first.line), "rename one of them")
 		}
+		if len(parts) > 1 {
+			built.PartOf = root.textAt("name")
+		}
 		hooks = append(hooks, built)
 	}
 	for _, built := range hooks {

@@ -23,6 +23,8 @@ type Config struct {
 	Host        Host       `yaml:"host" doc:"How to stop the host."`
 	Planned     Planned    `yaml:"planned" doc:"Runs on mains that other tools ask for."`
 	Notify      Notify     `yaml:"notify" doc:"Who is told what happens."`
+	Check       Check      `yaml:"check" doc:"The search for what would fail in an outage."`
+	Metrics     Metrics    `yaml:"metrics" doc:"Prometheus metrics and the health endpoint."`
 	Log         Log        `yaml:"log" doc:"The service's log."`
 
 	// Hooks are the sound Hook documents, in the order of the files.
@@ -118,6 +120,17 @@ type Planned struct {
 	Label string `yaml:"label" doc:"A Node label, such as lastcall/prepare. While it is true, this node is kept prepared."`
 }
 
+// Check shapes "lastcall check" and the service's repeat of it.
+type Check struct {
+	Every  time.Duration `yaml:"every" doc:"How often the service checks permissions, hooks and the other nodes. 0s never does."`
+	Ignore []string      `yaml:"ignore" doc:"Codes of findings that are accepted, and so not reported."`
+}
+
+// Metrics is the service's only TCP port.
+type Metrics struct {
+	Listen string `yaml:"listen" doc:"host:port for /metrics and /healthz, such as 127.0.0.1:9493. Default: off."`
+}
+
 // Log shapes the service's log.
 type Log struct {
 	Level  string `yaml:"level" enum:"debug,info,warn,error" doc:"Least level that is written."`
@@ -133,6 +146,8 @@ type Hook struct {
 	Wave    int
 	Timeout time.Duration
 	Hook    hook.Hook
+	// PartOf is the name of the document whose recipe has this hook as a part.
+	PartOf string
 }
 
 // Secret is text that must never be printed.
@@ -168,6 +183,7 @@ func Default() Config {
 			Socket:  "/system/run/machined/machine.sock",
 		},
 		Notify: Notify{Events: true},
+		Check:  Check{Every: 15 * time.Minute},
 		Log:    Log{Level: "info", Format: "text"},
 	}
 }
