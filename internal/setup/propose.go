@@ -111,8 +111,7 @@ func (s *setup) lookFor(ctx context.Context, c candidate) (found bool, namespace
 			}
 		}
 		for _, need := range h.Hook.Needs() {
-			group, _, _ := strings.Cut(need.Type.APIVersion, "/")
-			if strings.Contains(group, ".") && !strings.HasSuffix(group, ".k8s.io") && len(need.Fields) > 0 {
+			if changesCustomKind(need) {
 				_, err := s.admin.Resolve(ctx, need.Type)
 				found = found || err == nil
 			}

@@ -160,7 +160,7 @@ func withConnection(ctx context.Context, address string, use func(context.Contex
 	return use(ctx, conn)
 }
 
-func property[T bool | string](ctx context.Context, object dbus.BusObject, api, name string) (T, error) {
+func property[T bool | string | uint64](ctx context.Context, object dbus.BusObject, api, name string) (T, error) {
 	var value T
 	err := object.CallWithContext(ctx, "org.freedesktop.DBus.Properties.Get", 0, api, name).Store(&value)
 	return value, err
