@@ -125,6 +125,10 @@ fetch() {
 		installed apt-get || fail "$1 is missing: install NSS's tools with your package manager"
 		from_debian "$1" libnss3-tools
 		;;
+	promtool)
+		installed apt-get || fail "$1 is missing: install Prometheus with your package manager"
+		from_debian "$1" prometheus
+		;;
 	*) fail "$1 is not a program that this script can fetch" ;;
 	esac
 }

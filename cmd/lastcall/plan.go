@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -26,24 +25,22 @@ the rest of its limit. A step that was never measured is all #.`,
   lastcall plan -o json | jq -r '.steps[].targets[]?.name'`,
 		Args: cobra.NoArgs,
 	}
-	source, format := configFlag(command), outputFlag(command)
-	node := command.Flags().String("node", "", "the Node to plan for (default: this host's)")
-	kubeconfig := command.Flags().String("kubeconfig", "", "use this in place of kubernetes.kubeconfig")
+	choice, format := subjectFlags(command), outputFlag(command)
 	scope := command.Flags().String("scope", "", "cluster or node (default: as an outage would choose)")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		if *scope != "" && *scope != string(hook.ScopeCluster) && *scope != string(hook.ScopeNode) {
 			return usageError{fmt.Errorf("%q is not a scope; use cluster or node", *scope)}
 		}
-		cfg, err := source.load()
+		subjects, err := choice.load(command.Context())
 		if err != nil {
 			return err
 		}
-		cfg.Kubernetes.Kubeconfig = cmp.Or(*kubeconfig, cfg.Kubernetes.Kubeconfig)
-		options := preview.Options{Config: cfg, Node: *node, Goal: sequence.Power, Scope: hook.Scope(*scope)}
-		if local, _ := localHost(command.Context(), cfg); *node == "" || *node == local() {
+		s := subjects[0]
+		options := preview.Options{Config: s.cfg, Node: s.node, Goal: sequence.Power, Scope: hook.Scope(*scope)}
+		if s.driver != nil {
 			// Without a journal that can be read, the plan goes by the timeouts.
-			past, _ := journal.Read(cfg.StateDir)
-			options.Node, options.Runs = local(), past.Runs
+			past, _ := journal.Read(s.cfg.StateDir)
+			options.Runs = past.Runs
 		}
 		plan := preview.Build(command.Context(), options)
 		if format.json {

@@ -15,6 +15,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/lastcall-project/lastcall/internal/agent"
+	"github.com/lastcall-project/lastcall/internal/check"
 	"github.com/lastcall-project/lastcall/internal/config"
 	"github.com/lastcall-project/lastcall/internal/control"
 	"github.com/lastcall-project/lastcall/internal/logging"
@@ -93,7 +94,8 @@ func runUnderTalos(ctx context.Context, source *configPath) error {
 // service is the running agent and its control socket.
 type service struct {
 	*agent.Agent
-	routes *http.ServeMux
+	routes  *http.ServeMux
+	monitor *check.Monitor
 }
 
 // attendants run beside the agent until the service stops. Each file adds its own.
@@ -146,7 +148,7 @@ func serve(ctx context.Context, cfg *config.Config, source *configPath) error {
 func runAttended(ctx context.Context, a *agent.Agent) {
 	a.Log.Info("lastcall has started", zap.String("version", version), zap.String("node", a.Node()),
 		zap.String("driver", a.Driver.Name()), zap.Int("hooks", len(a.Config.Hooks)))
-	running := service{Agent: a, routes: control.Routes(a)}
+	running := service{Agent: a, routes: control.Routes(a), monitor: check.NewMonitor(a, catalog)}
 	for _, attendant := range attendants {
 		go func() {
 			// The guard matters more than anything that runs beside it.

@@ -1,0 +1,41 @@
+package main
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/lastcall-project/lastcall/internal/metrics"
+)
+
+// listenRetry is the pause before a port that could not be opened is tried again.
+// Early in a boot its address may not exist yet.
+const listenRetry = 5 * time.Second
+
+// exporter is shared by all the agents of the process.
+var exporter = &metrics.Exporter{Version: version}
+
+var _ = attend(func(ctx context.Context, s service) {
+	s.routes.HandleFunc("GET /findings", func(w http.ResponseWriter, _ *http.Request) {
+		// A command that has gone away needs no answer.
+		_ = printJSON(w, s.monitor.Findings())
+	})
+	if s.Config.Metrics.Listen != "" && exporter.Add(metrics.Source{Agent: s.Agent, Findings: s.monitor.Findings}) {
+		go serveMetrics(ctx, s)
+	}
+	s.monitor.Run(ctx)
+})
+
+func serveMetrics(ctx context.Context, s service) {
+	for first := true; ctx.Err() == nil; first = false {
+		if err := exporter.Serve(ctx, s.Config.Metrics.Listen); err != nil && first {
+			s.Log.Error("metrics cannot be served; the watch goes on. Free the port, or change metrics.listen", zap.Error(err))
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(listenRetry):
+		}
+	}
+}

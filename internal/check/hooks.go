@@ -1,0 +1,167 @@
+package check
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/lastcall-project/lastcall/internal/config"
+	"github.com/lastcall-project/lastcall/internal/kube"
+	"github.com/lastcall-project/lastcall/internal/undo"
+	"github.com/lastcall-project/lastcall/pkg/hook"
+)
+
+// change is the first Set that a hook would make on an object.
+type change struct {
+	object hook.Object
+	set    map[string]any
+}
+
+func (s surveyor) checkHooks(ctx context.Context, hooks []config.Hook) {
+	// Most clusters have no work for some parts of a recipe.
+	idle, busy := map[string]error{}, map[string]bool{}
+	for _, h := range hooks {
+		document := cmp.Or(h.PartOf, h.Name)
+		switch err := s.checkHook(ctx, h); {
+		case errors.Is(err, errNoMatch) || errors.Is(err, hook.ErrNoSuchType):
+			idle[document] = err
+		case err != nil:
+			s.found(unfinished.of("Hook "+h.Name, err))
+			fallthrough
+		default:
+			busy[document] = true
+		}
+	}
+	for _, h := range hooks {
+		if document := cmp.Or(h.PartOf, h.Name); !busy[document] {
+			s.found(hookNoTargets.of(document, idle[document]))
+		}
+	}
+}
+
+var errNoMatch = errors.New("nothing in the cluster matches it")
+
+func (s surveyor) checkHook(ctx context.Context, h config.Hook) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("the hook has a bug: %v", cause)
+		}
+	}()
+	r := s.reader(h.Hook.Needs())
+	run := hook.Run{Cause: hook.CausePower, Scope: hook.ScopeCluster, Node: s.Node, Leaving: []string{s.Node}}
+	if h.Scope == hook.ScopeNode {
+		run.Scope = hook.ScopeNode
+	}
+	targets, err := h.Hook.Targets(ctx, r, run)
+	switch {
+	case err != nil:
+		return err
+	case len(targets) == 0 && !r.partial() && run.Scope == hook.ScopeCluster:
+		return errNoMatch
+	case h.At == hook.AtRestore:
+		return nil
+	case s.sampling:
+		targets = targets[:min(len(targets), sampleTargets)]
+	}
+	var changes []change
+	var failures []string
+	for _, target := range targets {
+		if target.Ref.Type != (hook.Type{}) {
+			if target.Object, err = r.Get(ctx, target.Ref); err != nil {
+				return err
+			} else if target.Object == nil {
+				continue
+			}
+			target.Original = target.Object
+		}
+		switch step, err := h.Hook.Next(ctx, r, run, target, hook.Stop); {
+		case err != nil:
+			return fmt.Errorf("%s: %w", describe(target.Ref), err)
+		case step.Failed:
+			failures = append(failures, describe(target.Ref)+": "+step.Why)
+		case step.Set != nil && target.Object != nil:
+			changes = append(changes, change{target.Object, step.Set})
+		}
+	}
+	if len(failures) > 0 && !r.partial() {
+		s.found(hookFails.of(h.Name, some(failures, 3)))
+	}
+	s.checkGitOps(h, changes)
+	return s.dryRun(ctx, h, changes)
+}
+
+// dryRun sends each patch that a run would, with its undo record, through the
+// server's validation and webhooks.
+func (s surveyor) dryRun(ctx context.Context, h config.Hook, changes []change) error {
+	errs := make([]error, len(changes))
+	var trying errgroup.Group
+	trying.SetLimit(parallelAsks)
+	var hung atomic.Bool
+	for i, c := range changes {
+		trying.Go(func() error {
+			// A webhook that hangs would do so for each of its objects.
+			if !hung.Load() {
+				if errs[i] = s.try(ctx, h, c); errors.Is(errs[i], hook.ErrWebhookDown) {
+					hung.Store(true)
+				}
+			}
+			return nil
+		})
+	}
+	_ = trying.Wait() // The errors are in errs.
+	var refusals []string
+	var unanswered error
+	for i, err := range errs {
+		object := describe(changes[i].object.Ref())
+		switch {
+		case err == nil || apierrors.IsNotFound(err):
+		case errors.Is(err, hook.ErrWebhookDown):
+			s.found(webhookDown.of("hook "+h.Name, object+": "+err.Error()))
+			return nil
+		case refused(err):
+			refusals = append(refusals, object+": "+strings.TrimSuffix(err.Error(), "."))
+		default:
+			unanswered = err
+		}
+	}
+	if len(refusals) > 0 {
+		s.found(changeRefused.of("hook "+h.Name, some(refusals, 2)))
+	}
+	return unanswered
+}
+
+// refused tells an answer about the change from a server that gave none.
+func refused(err error) bool {
+	answered := errors.As(err, new(*apierrors.StatusError)) || errors.Is(err, errUnrecordable)
+	return answered && !apierrors.IsTooManyRequests(err) && !apierrors.IsTimeout(err) && !apierrors.IsServerTimeout(err) && !apierrors.IsServiceUnavailable(err)
+}
+
+var errUnrecordable = errors.New("it cannot be recorded")
+
+func (s surveyor) try(ctx context.Context, h config.Hook, c change) error {
+	planned := undo.Change{Hook: h.Name, Cause: hook.CauseDrill, Wave: h.Wave, Holder: undo.Holder{ID: "check:" + s.Node}, Set: c.set}
+	write, err := planned.Plan(c.object, nil)
+	if err != nil {
+		return fmt.Errorf("%w: %w", errUnrecordable, err)
+	} else if write == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, askLimit)
+	defer cancel()
+	_, err = s.kube.Patch(ctx, kube.Patch{Ref: c.object.Ref(), Body: write.Patch, DryRun: true})
+	return err
+}
+
+// changesKind says that a hook sets fields of that kind, in any of its versions.
+func changesKind(h config.Hook, group, kind string) bool {
+	return slices.ContainsFunc(h.Hook.Needs(), func(need hook.Need) bool {
+		return len(need.Fields) > 0 && need.Type.Kind == kind && strings.HasPrefix(need.Type.APIVersion, group+"/")
+	})
+}
