@@ -17,5 +17,5 @@ func TestMain(m *testing.M) {
 	if err := flag.Set("test.parallel", "10"); err != nil {
 		log.Fatal(err)
 	}
-	os.Exit(shared.Run(m))
+	os.Exit(shared.Run(m, &fleets))
 }

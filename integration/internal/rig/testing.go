@@ -90,13 +90,16 @@ func (s *Shared) Cluster(t testing.TB) *Cluster {
 	return s.cluster
 }
 
-// Run runs the tests and then cleans up. It returns the exit code.
-func (s *Shared) Run(m *testing.M) int {
+// Run runs the tests and then cleans up, after the others too. It returns the exit code.
+func (s *Shared) Run(m *testing.M, others ...*Shared) int {
 	code := m.Run()
-	if s.cluster != nil {
-		if err := s.cluster.Close(); err != nil {
+	for _, shared := range append(others, s) {
+		if shared.cluster == nil {
+			continue
+		}
+		if err := shared.cluster.Close(); err != nil {
 			fmt.Fprintln(os.Stderr, err)
-			return 1
+			code = 1
 		}
 	}
 	return code
