@@ -10,7 +10,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/lastcall-project/lastcall/integration/internal/rig"
@@ -92,16 +91,19 @@ func (f *fleet) stopped(names ...string) func() error {
 func (f *fleet) putBack(nodes ...*fleetNode) func() error {
 	return func() error {
 		err := errors.Join(f.stopped()(), each(nodes, cordonIs(false))())
-		for _, path := range []string{"/api/v1/namespaces/" + f.name + "/configmaps", operator.ClusterPath(f.name, ""), "/api/v1/nodes?labelSelector=fleet=" + f.name} {
+		paths := []string{"/api/v1/namespaces/" + f.name + "/configmaps", "/api/v1/nodes?labelSelector=fleet=" + f.name}
+		if strings.Contains(f.hooks, "cnpg") {
+			paths = append(paths, operator.ClusterPath(f.name, ""))
+		}
+		for _, path := range paths {
 			var list metav1.PartialObjectMetadataList
-			if listErr := f.api.Get(f.t.Context(), path, &list); !apierrors.IsNotFound(listErr) {
-				err = errors.Join(err, listErr)
-			}
+			err = errors.Join(err, f.api.Get(f.t.Context(), path, &list))
 			for _, item := range list.Items {
 				if item.Namespace == "" && !slices.ContainsFunc(nodes, func(n *fleetNode) bool { return n.name == item.Name }) {
 					continue
 				}
-				if marks := fmt.Sprint(item.Annotations, item.ManagedFields); strings.Contains(marks, "lastcall/") && len(item.Annotations) > 0 || strings.Contains(marks, "{lastcall ") {
+				owned := slices.ContainsFunc(item.ManagedFields, func(e metav1.ManagedFieldsEntry) bool { return e.Manager == "lastcall" })
+				if owned || strings.Contains(fmt.Sprint(item.Annotations), "lastcall/") {
 					err = errors.Join(err, fmt.Errorf("%s still bears a mark: %v", item.Name, item.Annotations))
 				}
 			}

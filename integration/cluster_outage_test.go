@@ -261,6 +261,37 @@ func TestClusterOutlivesANodeThatNeverReturns(t *testing.T) {
 	f.must(cordonIs(true)(leaving))
 }
 
+func TestClusterDoesNotWaitForANodeThatWasOffBefore(t *testing.T) {
+	f := newFleet(t, "cp", "worker", "broken")
+	rest, broken := f.nodes[:2], f.nodes[2]
+	f.start()
+	f.power("OB LB")
+	f.await("the hosts are called", each(f.nodes, callsAre(1)))
+	for _, n := range f.nodes {
+		n.switchOff()
+	}
+	f.power("OL CHRG")
+	for _, n := range rest {
+		n.configure("restore: {peerWait: 1s}")
+		n.boot()
+	}
+	f.await("the others are back", func() error { return errors.Join(f.putBack(rest...)(), each(rest, (*fleetNode).watching)()) })
+
+	// Its Lease still speaks of the first outage.
+	for _, n := range rest {
+		n.configure("restore: {peerWait: 1h}")
+		f.must(n.Restart())
+	}
+	f.power("OB LB")
+	f.await("the hosts are called again", each(rest, callsAre(2)))
+	f.power("OL CHRG")
+	for _, n := range rest {
+		n.boot()
+	}
+	f.await("the others are back without waiting", f.putBack(rest...))
+	f.must(cordonIs(true)(broken))
+}
+
 // One node's restore gives up waiting for the other, which then has no part in its cordon.
 func TestClusterNodeLeftWaitingIsFreedLater(t *testing.T) {
 	f := newFleet(t, "cp", "worker")

@@ -30,7 +30,7 @@ func (n *fleetNode) launchWith(stdin *os.File, args ...string) fleetCommand {
 	rig.Check(t, err)
 	t.Cleanup(func() {
 		process.Kill()
-		if t.Failed() || os.Getenv("LASTCALL_SHOW_COMMANDS") != "" {
+		if t.Failed() || testing.Verbose() {
 			t.Logf("lastcall %s on %s:\n%s", strings.Join(args, " "), n.name, process.Log())
 		}
 	})
@@ -190,10 +190,23 @@ func TestPlannedRunAsksFirst(t *testing.T) {
 
 func TestPlannedRebootKeepsTheQuorum(t *testing.T) {
 	f := newFleet(t, "cp1", "cp2", "cp3")
+	ran := f.nodes[0].Path("ran")
+	f.hooks += fmt.Sprintf("---\n{apiVersion: v1alpha1, kind: Hook, name: after, at: restore, command: {do: {command: [touch, %q]}}}\n", ran)
 	f.nodes[0].configure()
 	f.nodes[2].switchOff()
 	f.nodes[0].command(1, "no quorum", "reboot", "--yes")
-	f.must(errors.Join(callsAre(0)(f.nodes[0]), want("cordons", len(f.writes(cordonNode)), 0, nil)))
+	f.nodes[0].command(0, "Everything is put back", "restore")
+	f.must(errors.Join(callsAre(0)(f.nodes[0]), want("cordons", len(f.writes(cordonNode)), 0, nil), want("a hook ran for nothing", fileExists(ran), false, nil)))
+
+	f.nodes[0].command(0, "The drill has passed", "drill", "--yes", "--force")
+	f.must(want("the restore hook ran", fileExists(ran), true, nil))
+}
+
+func TestPlannedRebootKeepsStorageUnderNodesThatStay(t *testing.T) {
+	f := newFleet(t, "cp", "worker")
+	f.nodes[0].configure()
+	f.nodes[0].command(1, "hook storage would run while pods still run on "+f.nodes[1].name, "reboot", "--yes")
+	f.must(want("writes", len(f.writes(runStep{path: "/configmaps/"})), 0, nil))
 }
 
 func TestPlannedRebootThatTheHostRefuses(t *testing.T) {

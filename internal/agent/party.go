@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
+	"github.com/lastcall-project/lastcall/internal/config"
 	"github.com/lastcall-project/lastcall/internal/journal"
 	"github.com/lastcall-project/lastcall/internal/peers"
 	"github.com/lastcall-project/lastcall/internal/sequence"
@@ -134,6 +135,9 @@ func (a *Agent) lock(ctx context.Context) result {
 	}
 	party, roster := a.storedParty(), a.group.Look(ctx)
 	scope, err := roster.Planned(party.Leaving)
+	if goal := roster.Self.Goal; err == nil && scope == hook.ScopeCluster && (goal == sequence.Reboot || goal == sequence.PowerOff) {
+		err = a.strands(roster.Staying(party.Leaving))
+	}
 	if err != nil && (scope == "" || !party.Force) {
 		return result{err: err}
 	}
@@ -145,6 +149,16 @@ func (a *Agent) lock(ctx context.Context) result {
 	}
 	a.settle(party, leaving, scope)
 	return result{}
+}
+
+// strands refuses to stop the cluster's storage while nodes that are not drained still use it.
+func (a *Agent) strands(staying []string) error {
+	i := slices.IndexFunc(a.Config.Hooks, func(h config.Hook) bool { return h.At == hook.AtHalt && h.Scope == hook.ScopeCluster })
+	if i < 0 || len(staying) == 0 {
+		return nil
+	}
+	return fmt.Errorf("the control plane goes down, so hook %s would run while pods still run on %s; stop all nodes with \"lastcall poweroff --all\", or pass --force",
+		a.Config.Hooks[i].Name, strings.Join(staying, ", "))
 }
 
 // awaitBarrier waits for the other leaving nodes.

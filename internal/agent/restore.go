@@ -23,6 +23,8 @@ func (a *Agent) restore(ctx context.Context, t *task) result {
 	session := a.engine.Open()
 	defer session.Close()
 	party := a.storedParty()
+	// There was no run, or one that never got the lock.
+	idle := party.Holder == "" || a.group != nil && party.Scope == "" && t.run.Goal != sequence.Power
 	var kept sync.Map
 	r := engine.Restoration{
 		Hooks: a.Config.Hooks, Run: a.hookRun(t, party), HealthWait: a.Config.Restore.HealthWait,
@@ -34,7 +36,7 @@ func (a *Agent) restore(ctx context.Context, t *task) result {
 			}
 			return held
 		},
-		OnlyIfFound: kind != sequence.Restore,
+		OnlyIfFound: kind != sequence.Restore || idle,
 		Report:      func(restored engine.Restored) { a.post(func() { a.narrateRestored(restored) }) },
 	}
 	if a.group == nil {
@@ -147,12 +149,13 @@ func (s *holders) releasing() []string {
 func (a *Agent) awaitCompanions(ctx context.Context, t *task) {
 	limited, cancel := context.WithTimeout(ctx, a.Config.Restore.PeerWait)
 	defer cancel()
-	alone := len(a.storedParty().Leaving) == 1
+	leaving := a.storedParty().Leaving
 	var away string
 	err := a.group.Await(limited, func(r peers.Roster) bool {
 		if r.Err != nil {
-			return alone
+			return len(leaving) == 1
 		}
+		r = r.Without(func(p peers.Peer) bool { return p.Dead() && !slices.Contains(leaving, p.Node) })
 		if now := strings.Join(r.Away(t.run.Booted), ", "); now != away {
 			if away = now; now != "" {
 				a.post(func() { a.narrate(sequence.Note{Text: "restore waits for " + now}) })

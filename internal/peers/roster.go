@@ -42,6 +42,11 @@ func (r Roster) Without(left func(Peer) bool) Roster {
 // removed says that a Lease has outlived its Node.
 func (r Roster) removed(p Peer) bool { return r.NodesErr == nil && r.Node(p.Node) == nil }
 
+// longGone says that a node was off before this run, and so takes no part in it.
+func (r Roster) longGone(p Peer) bool {
+	return r.NodesErr == nil && !r.Node(p.Node).Ready() && (!p.Heard || p.Silent >= idleRenewal)
+}
+
 // ControlPlane says that a Node is one.
 func ControlPlane(node hook.Object) bool {
 	_, current := node.Field("metadata", "labels", "node-role.kubernetes.io/control-plane")
@@ -75,7 +80,7 @@ func (r Roster) companionsWhere(waitedFor func(Peer) bool) []string {
 func (r Roster) Behind(barrier string, leaving ...string) []string {
 	count := slices.Index(sequence.Barriers, barrier) + 1
 	if r.Self.Goal == sequence.Power {
-		return r.companionsWhere(func(p Peer) bool { return p.Reached < count && !p.Dead() })
+		return r.companionsWhere(func(p Peer) bool { return p.Reached < count && !p.Dead() && !r.longGone(p) })
 	}
 	through := r.companionsWhere(func(p Peer) bool {
 		return p.Reached >= count || p.Goal == sequence.FullDrill && p.Phase == sequence.Restoring
@@ -103,7 +108,8 @@ func (r Roster) Ahead() []string {
 }
 
 // Away names the companions that a restore waits for. A dead one is expected
-// back only if hosts have been stopped.
+// back only if hosts have been stopped. The caller leaves out those that were
+// dead before the run.
 func (r Roster) Away(booted bool) []string {
 	return r.companionsWhere(func(p Peer) bool {
 		return p.InRun() && p.Holder == r.Self.Holder && (!p.Dead() || booted || p.Committed)
@@ -179,7 +185,7 @@ func (r Roster) Outage() (leaving []string, scope hook.Scope) {
 	}
 	for _, p := range r.Peers {
 		switch {
-		case p.Remote || p.Node == r.Self.Node || r.removed(p):
+		case p.Remote || p.Node == r.Self.Node || r.removed(p) || r.longGone(p):
 		case r.sameUPS(p) || p.OnBattery || p.Goal == sequence.Power && p.InRun():
 			leaving = append(leaving, p.Node)
 		case r.Node(p.Node).Ready():
@@ -203,6 +209,17 @@ func (r Roster) Planned(leaving []string) (hook.Scope, error) {
 		}
 	}
 	return scope, err
+}
+
+// Staying names the Ready nodes that do not leave.
+func (r Roster) Staying(leaving []string) []string {
+	var names []string
+	for _, node := range r.Nodes {
+		if name := node.Ref().Name; node.Ready() && !slices.Contains(leaving, name) {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 // Rehearsal gives the leaving set and the scope of this node's planned run, which
@@ -232,7 +249,7 @@ func (r Roster) plannedScope(leaving []string) (hook.Scope, error) {
 	kept, all := r.controlPlanes(stays)
 	ready, _ := r.controlPlanes(staysReady)
 	switch {
-	case 2*ready > all, all == 0 && slices.ContainsFunc(r.Nodes, staysReady):
+	case 2*ready > all, all == 0 && len(r.Staying(leaving)) > 0:
 		return hook.ScopeNode, nil
 	case 2*kept > all:
 		return hook.ScopeCluster, fmt.Errorf("only %d of %d control planes would be left Ready, which is no quorum; mend the others first, or pass --force to stop all workloads", ready, all)

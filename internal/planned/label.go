@@ -54,12 +54,15 @@ func (l *labelled) follow(ctx context.Context, set bool) {
 			l.log.Info("preparing, as the Node's label asks")
 		}
 	case set:
+		l.mark(false)
 	case ours && !state.Manual:
 		l.tried = false
 		l.mark(false)
 	case ours && state.Run.Goal == sequence.Hold:
 		// Any other run comes back to the prepare when it ends.
 		if l.ask(ctx, "") {
+			l.tried = false
+			l.mark(false)
 			l.log.Info("restoring, since the Node's label is gone")
 		}
 	default:

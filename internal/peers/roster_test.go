@@ -1,0 +1,224 @@
+package peers
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/lastcall-project/lastcall/internal/sequence"
+	"github.com/lastcall-project/lastcall/internal/undo"
+	"github.com/lastcall-project/lastcall/pkg/hook"
+)
+
+const patience = 10 * time.Minute
+
+// peer reads a name and words, such as "cp2 draining dead". A name that begins
+// with "cp" is a control plane. Unless told otherwise it is alive, on UPS a, and
+// any run of its is that UPS's.
+func peer(t *testing.T, text string) (Peer, hook.Object) {
+	words := strings.Fields(text)
+	p := Peer{Status: Status{Node: words[0], UPS: "a", Boot: "old", Phase: sequence.Watching}, Heard: true}
+	ready := "True"
+	for _, word := range words[1:] {
+		key, value, _ := strings.Cut(word, "=")
+		do, known := map[string]func(){
+			"ups": func() { p.UPS = value }, "boot": func() { p.Boot = value }, "goal": func() { p.Goal = sequence.Goal(value) },
+			"holder": func() { p.Holder = value }, "reached": func() { p.Reached = int(value[0] - '0') },
+			"battery": func() { p.OnBattery = true }, "primary": func() { p.Primary = true }, "remote": func() { p.Remote = true },
+			"committed": func() { p.Committed = true }, "accepted": func() { p.Committed, p.Accepted = true, true },
+			"dead": func() { p.Silent = 8 * time.Second }, "gone": func() { p.Silent = patience }, "slow": func() { p.Life = 31 * time.Second },
+			"unheard": func() { p.Heard = false }, "unready": func() { ready = "Unknown" }, "removed": func() { ready = "" },
+		}[key]
+		switch {
+		case known:
+			do()
+		case strings.HasSuffix(word, "ing"):
+			p.Phase, p.Goal, p.Holder = sequence.Phase(word), sequence.Power, "ups:"+p.UPS
+		default:
+			t.Fatalf("unknown word %q", word)
+		}
+	}
+	if ready == "" {
+		return p, nil
+	}
+	labels := map[string]any{}
+	if strings.HasPrefix(p.Node, "cp") {
+		labels["node-role.kubernetes.io/control-plane"] = ""
+	}
+	return p, hook.Object{
+		"metadata": map[string]any{"name": p.Node, "labels": labels},
+		"status":   map[string]any{"conditions": []any{map[string]any{"type": "Ready", "status": ready}}},
+	}
+}
+
+// expect checks a rule on rosters, each written as this node and then its peers.
+func expect[T any](t *testing.T, rule func(Roster) T, cases map[string]string) {
+	t.Helper()
+	for text, want := range cases {
+		var r Roster
+		for i, one := range strings.Split(text, ";") {
+			p, node := peer(t, one)
+			if node != nil && r.Node(p.Node) == nil {
+				r.Nodes = append(r.Nodes, node)
+			}
+			if i == 0 {
+				r.Self = p.Status
+			} else {
+				r.Peers = append(r.Peers, p)
+			}
+		}
+		if got := fmt.Sprint(rule(r)); got != want {
+			t.Errorf("%s: got %s, want %s", text, got, want)
+		}
+	}
+}
+
+func TestBarrierOfAnOutage(t *testing.T) {
+	expect(t, func(r Roster) []string { return r.Behind(sequence.Cordoned) }, map[string]string{
+		"a draining; b draining reached=1; c draining reached=2; d halting reached=4": "[b]",
+		"a draining; b; c battery; d holding":                                         "[b c d]",
+		"a draining; b draining dead; c draining dead slow":                           "[c]",
+		"a draining; b removed; c unready unheard; d unready":                         "[d]",
+		"a draining; b ups=b; c ups=b holding; d ups=b draining":                      "[d]",
+		"a draining; b remote; a remote draining":                                     "[]",
+	})
+}
+
+func TestBarrierOfAPlannedRun(t *testing.T) {
+	const run = " goal=poweroff holder=p"
+	expect(t, func(r Roster) []string { return r.Behind(sequence.Prepared, "a", "b") }, map[string]string{
+		"a draining" + run: "[b]",
+		"a draining" + run + "; b draining reached=4":             "[b]",
+		"a draining" + run + "; b preparing dead" + run:           "[b]",
+		"a draining" + run + "; b restoring" + run:                "[b]",
+		"a draining" + run + "; c; b draining reached=1" + run:    "[]",
+		"a draining goal=full-drill; b restoring goal=full-drill": "[]",
+	})
+}
+
+func TestWorkersThenControlPlanesThenThePrimary(t *testing.T) {
+	expect(t, Roster.Ahead, map[string]string{
+		"w1 halting; w2 halting; cp1 halting":                         "[]",
+		"cp1 halting; cp2 halting; w1 halting; w2 halting primary":    "[w1]",
+		"cp1 halting; w1 halting accepted; w2 halting dead; w3 ups=b": "[]",
+		"w1 halting primary; cp1 halting; w2 halting":                 "[cp1 w2]",
+		"cp1 halting goal=poweroff; w1 halting goal=poweroff primary": "[w1]",
+		"cp1 halting goal=poweroff; w1 restoring goal=poweroff":       "[]",
+	})
+}
+
+func TestWhomARestoreWaitsFor(t *testing.T) {
+	const peers = "a restoring; b holding; c restoring; d; e holding dead; f halting accepted dead; g ups=b holding; h holding removed"
+	expect(t, func(r Roster) []string { return r.Away(false) }, map[string]string{peers: "[b f]"})
+	expect(t, func(r Roster) []string { return r.Away(true) }, map[string]string{peers: "[b e f]"})
+}
+
+func TestOnlyAFreshCommitOnThisUPSIsShared(t *testing.T) {
+	expect(t, Roster.Committed, map[string]string{
+		"a draining; b halting committed":             "true",
+		"a draining; b draining":                      "false",
+		"a draining; b halting committed unheard":     "false",
+		"a draining; b halting committed dead":        "false",
+		"a draining; b ups=b halting committed":       "false",
+		"a draining; b halting committed goal=reboot": "false",
+	})
+}
+
+func TestWhoHoldsAChange(t *testing.T) {
+	holder := undo.Holder{ID: "ups:a", Nodes: []string{"b"}}
+	expect(t, func(r Roster) bool { return r.Holds(holder, patience) }, map[string]string{
+		"a ups=b; b holding":          "true",
+		"a ups=b; b battery":          "true",
+		"a ups=b; b halting dead":     "true",
+		"a ups=b; b halting gone":     "false",
+		"a ups=b; b restoring":        "false",
+		"a ups=b; c ups=c holding":    "false",
+		"a restoring; b holding":      "true",
+		"a restoring; b holding dead": "false",
+	})
+	blind := Roster{Self: Status{Node: "a"}, Err: errors.New("no answer")}
+	if !blind.Holds(holder, patience) || blind.Holds(undo.Holder{ID: "ups:a", Nodes: []string{"a"}}, patience) {
+		t.Error("a node that sees no peers must leave their changes, and only theirs")
+	}
+}
+
+func TestAbandonedRuns(t *testing.T) {
+	expect(t, func(r Roster) []string { return r.Abandoned(patience) }, map[string]string{
+		"a; b restoring dead; c halting dead; d halting gone; e gone; f restoring":  "[node-b node-d]",
+		"a; b remote holding goal=prepare gone; c remote draining goal=reboot gone": "[remote-c]",
+	})
+}
+
+func TestANodeOutlivesTheCommandThatStoppedIt(t *testing.T) {
+	expect(t, func(r Roster) bool { _, ok := r.Outlived(); return ok }, map[string]string{
+		"a boot=new; a remote halting accepted dead":       "true",
+		"a; a remote halting accepted dead":                "false",
+		"a boot=new; a remote halting accepted":            "false",
+		"a boot=new; b remote halting accepted dead":       "false",
+		"a boot=new; a remote halting accepted dead boot=": "false",
+		"a boot=new; a remote holding goal=prepare dead":   "false",
+	})
+}
+
+func TestScopeOfAnOutage(t *testing.T) {
+	expect(t, func(r Roster) string { return fmt.Sprint(r.Outage()) }, map[string]string{
+		"cp1 preparing":                                      "[cp1]cluster",
+		"w1 preparing; cp1":                                  "[cp1 w1]cluster",
+		"w1 preparing; w2; cp1 ups=b":                        "[w1 w2]node",
+		"cp1 preparing; cp2 ups=b; cp3 ups=b":                "[cp1]node",
+		"cp1 preparing; cp2; cp3 ups=b":                      "[cp1 cp2]cluster",
+		"cp1 preparing; cp2 ups=b battery; cp3 ups=c":        "[cp1 cp2]cluster",
+		"cp1 preparing; cp2 ups=b unready; cp3 ups=c":        "[cp1]cluster",
+		"w1 preparing; w2 ups=b":                             "[w1]cluster",
+		"cp1 preparing; w1 halting unready gone; w2 removed": "[cp1]cluster",
+		"w1 remote ups= preparing; w1; cp1":                  "[cp1 w1]cluster",
+	})
+}
+
+func TestScopeOfAPlannedRun(t *testing.T) {
+	expect(t, func(r Roster) string {
+		scope, err := r.Planned([]string{r.Self.Node})
+		if err != nil {
+			return fmt.Sprintf("%s: %.22s", scope, err)
+		}
+		return string(scope)
+	}, map[string]string{
+		"cp1":                         "cluster",
+		"cp1; w1":                     "cluster",
+		"cp1; cp2":                    "cluster",
+		"w1; cp1":                     "node",
+		"w1; w2":                      "node",
+		"cp1; cp2; cp3":               "node",
+		"cp1; cp2; cp3 unready":       "cluster: only 1 of 3 control pl",
+		"w1; cp1; w2 battery":         "node: w2 is on battery; wait",
+		"w1; cp1; w2 battery unready": "node",
+		"w1 removed; cp1":             ": the cluster has no Nod",
+	})
+}
+
+func TestADrillTakesTheScopeOfAnOutage(t *testing.T) {
+	expect(t, func(r Roster) string {
+		leaving, scope, err := r.Rehearsal(hook.ScopeNode)
+		return fmt.Sprintf("%s %s %t", leaving, scope, err == nil)
+	}, map[string]string{
+		"w1 preparing goal=reboot; cp1":           "[w1] node true",
+		"w1 preparing goal=drill; cp1":            "[cp1 w1] cluster true",
+		"w1 preparing goal=full-drill; cp1":       "[cp1 w1] cluster false",
+		"w1 preparing goal=full-drill; cp1 ups=b": "[w1] node true",
+	})
+}
+
+func TestWhoStillUsesTheLock(t *testing.T) {
+	expect(t, func(r Roster) bool { return r.Peers[0].usesLock() && !r.switchedOff(r.Peers[0].Status) }, map[string]string{
+		"a; b":                                        "false",
+		"a; b holding":                                "false",
+		"a; b holding goal=prepare":                   "false",
+		"a; b preparing goal=prepare":                 "true",
+		"a; b restoring goal=reboot":                  "true",
+		"a; b halting goal=reboot accepted unready":   "true",
+		"a; b halting goal=poweroff accepted":         "true",
+		"a; b halting goal=poweroff accepted unready": "false",
+	})
+}

@@ -1,0 +1,89 @@
+package peers
+
+import (
+	"os"
+	"reflect"
+	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/lastcall-project/lastcall/internal/sequence"
+	"github.com/lastcall-project/lastcall/pkg/hook"
+)
+
+var sampleStatus = Status{
+	Version: 1, Node: "node1", Remote: true, Boot: "6f1c2b0e-52d4-4c53-9d0b-3a8e7f41c9aa", UPS: "ups@nas.lan:3493", Primary: true, OnBattery: true,
+	Phase: sequence.Halting, Goal: sequence.Power, Holder: "ups:ups@nas.lan:3493", Reached: 4, Committed: true, Accepted: true,
+}
+
+func sampleLease(t *testing.T) hook.Object {
+	t.Helper()
+	data, err := os.ReadFile("testdata/lease-v1.json")
+	var lease map[string]any
+	if err == nil {
+		err = json.Unmarshal(data, &lease)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return lease
+}
+
+// Nodes are upgraded one at a time, so the sample must be both read and written.
+func TestTheStoredLeaseIsReadAndWritten(t *testing.T) {
+	sample := sampleLease(t)
+	if p, ok := peerOf(sample); !ok || p.Status != sampleStatus || p.Life != 31*time.Second {
+		t.Errorf("read %+v, %t", p, ok)
+	}
+	written := (&Group{namespace: "lastcall"}).leaseOf(sampleStatus, 10*time.Second)
+	written.Child("spec")["renewTime"] = sample.Text("spec", "renewTime")
+	if !reflect.DeepEqual(written, sample) {
+		t.Errorf("wrote %v\nwant  %v", written, sample)
+	}
+}
+
+func TestWhichLeasesAreBelieved(t *testing.T) {
+	for text, believed := range map[string]bool{
+		`{"version":2,"node":"node1","remote":true,"phase":"holding","later":[1]}`: true,
+		`{"version":1,"node":"node2","remote":true}`:                               false,
+		`{"version":1,"node":"node1"}`:                                             false,
+		`{"node":"node1","remote":true}`:                                           false,
+		`{"version":1,"node":"node1","remote":true,"reached":"all"}`:               false,
+		``: false,
+	} {
+		lease := sampleLease(t)
+		lease.Child("metadata", "annotations")[statusKey] = text
+		if _, ok := StatusOf(lease); ok != believed {
+			t.Errorf("%s: believed %t", text, ok)
+		}
+	}
+}
+
+func TestALeaseCannotLiveForEver(t *testing.T) {
+	lease := sampleLease(t)
+	lease.Child("spec")["leaseDurationSeconds"] = int64(1 << 30)
+	p, _ := peerOf(lease)
+	if p.Silent = longestLife; !p.Dead() {
+		t.Errorf("it lives for %s", p.Life)
+	}
+}
+
+func TestSilenceCountsOnlyWhileTheAPIAnswers(t *testing.T) {
+	at := func(seconds int64) time.Time { return time.Unix(seconds, 0) }
+	busy, idle := Status{Phase: sequence.Holding}, Status{Phase: sequence.Watching}
+	for name, c := range map[string]struct {
+		group *Group
+		want  time.Duration
+	}{
+		"writes fail":         {&Group{self: busy, written: at(199)}, 0},
+		"a write hangs":       {&Group{self: busy, answering: at(50), written: at(103)}, 3 * time.Second},
+		"the API is back":     {&Group{self: busy, answering: at(195), written: at(199)}, 4 * time.Second},
+		"this node is idle":   {&Group{self: idle, answering: at(50), written: at(150)}, 100 * time.Second},
+		"a change came since": {&Group{self: busy, answering: at(50), written: at(99)}, 0},
+	} {
+		if got := c.group.silence(sighting{since: at(100)}, at(200)); got != c.want {
+			t.Errorf("%s: silent for %s, want %s", name, got, c.want)
+		}
+	}
+}
