@@ -1,8 +1,12 @@
 # Scenarios on real nodes; docs/real-node.md has the settings. They need root.
 OUTAGES ?= 2
-E2E_PARALLEL ?= 4
+E2E_PARALLEL ?= 5
 E2E_RUN ?= .
+E2E_ROUNDS ?= 5
 
-.PHONY: e2e
+.PHONY: e2e bench-e2e
 e2e:
 	LASTCALL_E2E_OUTAGES=$(OUTAGES) go test -tags e2e -count=1 -v -timeout=60m -parallel=$(E2E_PARALLEL) -run='$(E2E_RUN)' ./integration/e2e
+
+bench-e2e:
+	go test -tags e2e -timeout=60m -run='^$$' -bench='$(E2E_RUN)' -benchtime=$(E2E_ROUNDS)x ./integration/e2e

@@ -5,6 +5,8 @@ package e2e
 import (
 	"errors"
 	"fmt"
+	"net/http"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"sync"
@@ -40,6 +42,29 @@ apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata: {name: guarded}
 spec: {minAvailable: 1, selector: {matchLabels: {app: guarded}}}
+`
+
+const storeManifest = `
+apiVersion: apps/v1
+kind: StatefulSet
+metadata: {name: store}
+spec:
+  selector: {matchLabels: {app: store}}
+  template:
+    metadata: {labels: {app: store}}
+    spec:
+      containers: [{name: app, image: "lastcall.test/busybox:1", volumeMounts: [{name: data, mountPath: /data}]}]
+  volumeClaimTemplates:
+  - metadata: {name: data}
+    spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}
+`
+
+// No CSI driver runs here, so the test attaches and detaches.
+const attachment = `
+apiVersion: storage.k8s.io/v1
+kind: VolumeAttachment
+metadata: {name: store}
+spec: {attacher: lastcall.test, nodeName: %s, source: {persistentVolumeName: %s}}
 `
 
 // runApp starts a Deployment whose one pod takes some seconds to stop.
@@ -81,6 +106,9 @@ func TestDrain(t *testing.T) {
 	h.lab.Apply(t, blockingBudget)
 	h.runApp(t, "web", 0)
 	h.runApp(t, "guarded", 2)
+	h.lab.Apply(t, storeManifest)
+	store := h.lab.WaitPods(t, "default", "app=store", 1)[0]
+	h.lab.Apply(t, fmt.Sprintf(attachment, h.Name, filepath.Base(h.lab.VolumeDir(t, "default", "data-store-0"))))
 	h.protect(t)
 
 	cordoned := h.firstRevisions(t, rig.Nodes, func(_ watch.EventType, o *unstructured.Unstructured) bool {
@@ -96,16 +124,31 @@ func TestDrain(t *testing.T) {
 	shuttingDown := h.firstRevisions(t, rig.Nodes, func(_ watch.EventType, o *unstructured.Unstructured) bool {
 		return strings.Contains(fmt.Sprint(o.Object["status"]), "node is shutting down")
 	})
-	o := h.runFlat(t)
+	trigger := h.power(t, "OB LB")
+	node.Eventually(t, "the pod with a volume is gone", func() error {
+		pods, err := h.lab.Client.ListPods(t.Context(), "default", "app=store")
+		if err == nil && len(pods) > 0 && pods[0].UID == store.UID {
+			return errors.New("it is not")
+		}
+		return err
+	})
+	rig.Consistently(t, 2*time.Second, "the drain waits for the volume", func() error {
+		if phase, err := h.Phase(); phase != "draining" {
+			return errors.Join(errors.New("lastcall is "+phase), err)
+		}
+		return nil
+	})
+	rig.Check(t, h.lab.Client.Do(t.Context(), http.MethodDelete, "/apis/storage.k8s.io/v1/volumeattachments/store", nil, nil))
+	o := h.requireCleanHalt(t, trigger)
 
 	for _, app := range []string{"web-", "guarded-"} {
-		order := []int{0, deleted("db-1"), cordoned(h.Name), deleted(app), gone(app)}
+		order := []int{0, deleted("db-1"), cordoned(h.Name), deleted(app), gone(app), deleted("store-0"), gone("store-0")}
 		if notice := shuttingDown(h.Name); notice != 0 { // A quick kubelet may stop before it has said so.
 			order = append(order, notice)
 		}
 		for i := range order[1:] {
 			if order[i] >= order[i+1] {
-				t.Errorf("the database's stop, the cordon, the deletion and the end of %s*, and the host's shutdown came at revisions %v", app, order[1:])
+				t.Errorf("the database's stop, the cordon, the deletion and the end of %s* and of store-0, and the host's shutdown came at revisions %v", app, order[1:])
 				break
 			}
 		}
@@ -118,7 +161,7 @@ func TestDrain(t *testing.T) {
 
 	o.serving = h.comeBack(t)
 	t.Log(o)
-	for _, app := range []string{"web", "guarded"} {
+	for _, app := range []string{"web", "guarded", "store"} {
 		h.lab.WaitPods(t, "default", "app="+app, 1)
 	}
 }

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -50,6 +51,11 @@ spec:
 func newHost(t *testing.T, instances int) *host {
 	t.Helper()
 	t.Parallel()
+	return startHost(t, instances)
+}
+
+func startHost(t testing.TB, instances int) *host {
+	t.Helper()
 	op := database.ChooseOperator(t)
 	h := &host{lab: node.Start(t, node.Options{Images: op.Images}), nut: rig.NewNUT(t, rig.NUTOptions{})}
 	h.Node = h.lab.Nodes[0]
@@ -63,7 +69,7 @@ func newHost(t *testing.T, instances int) *host {
 	return h
 }
 
-func (h *host) openIdleSessions(t *testing.T) {
+func (h *host) openIdleSessions(t testing.TB) {
 	t.Helper()
 	for _, instance := range h.db.Instances {
 		h.db.Idle(t, instance)
@@ -76,7 +82,7 @@ kind: Config
 ups: [{address: %q, username: %q, password: %q}]
 kubernetes: {kubeconfig: %q}
 prepare: {onBattery: 2s}
-restore: {onMains: 1s%s}
+restore: {%s}
 host: {driver: systemd}
 ---
 apiVersion: v1alpha1
@@ -85,15 +91,20 @@ name: databases
 cnpg: {}
 `
 
-// protect starts lastcall, with more keys under restore if any are given.
-func (h *host) protect(t *testing.T, restore ...string) {
+// protect starts lastcall.
+func (h *host) protect(t testing.TB) {
 	t.Helper()
-	more := strings.Join(append([]string{""}, restore...), ", ")
-	h.InstallLastcall(t, fmt.Sprintf(hostConfig, h.ups, rig.NUTUser, rig.NUTPassword, node.KubeconfigFile, more))
+	h.protectWith(t, "onMains: 1s")
+}
+
+// protectWith starts lastcall with these keys under restore.
+func (h *host) protectWith(t testing.TB, restore string) {
+	t.Helper()
+	h.InstallLastcall(t, fmt.Sprintf(hostConfig, h.ups, rig.NUTUser, rig.NUTPassword, node.KubeconfigFile, restore))
 	h.waitLogin(t)
 }
 
-func (h *host) waitLogin(t *testing.T) {
+func (h *host) waitLogin(t testing.TB) {
 	t.Helper()
 	node.Eventually(t, "the node has logged in to upsd", func() error {
 		logins, err := h.nut.UPS(0).Logins()
@@ -105,7 +116,7 @@ func (h *host) waitLogin(t *testing.T) {
 }
 
 // power sets the UPS's status and returns the moment from which upsd may have shown it.
-func (h *host) power(t *testing.T, status string) time.Time {
+func (h *host) power(t testing.TB, status string) time.Time {
 	t.Helper()
 	// SetStatus looks too seldom to time anything by.
 	ups, set := h.nut.UPS(0), make(chan error, 1)
@@ -132,9 +143,13 @@ func (o outage) String() string {
 }
 
 // runFlat reports a low battery, and requires a power-off that leaves every instance clean.
-func (h *host) runFlat(t *testing.T) (o outage) {
+func (h *host) runFlat(t testing.TB) outage {
 	t.Helper()
-	trigger := h.power(t, "OB LB")
+	return h.requireCleanHalt(t, h.power(t, "OB LB"))
+}
+
+func (h *host) requireCleanHalt(t testing.TB, trigger time.Time) (o outage) {
+	t.Helper()
 	o.off = h.WaitOff(t).Sub(trigger)
 	o.stopped = h.requireClean(t).Sub(trigger)
 	log, err := h.Journal("--since=@"+fmt.Sprint(trigger.Unix()), "--unit=systemd-logind")
@@ -146,7 +161,7 @@ func (h *host) runFlat(t *testing.T) (o outage) {
 }
 
 // requireClean returns when the last instance stopped.
-func (h *host) requireClean(t *testing.T) (last time.Time) {
+func (h *host) requireClean(t testing.TB) (last time.Time) {
 	t.Helper()
 	for _, instance := range h.db.Instances {
 		state := h.db.State(t, instance)
@@ -160,8 +175,20 @@ func (h *host) requireClean(t *testing.T) (last time.Time) {
 	return last
 }
 
+// waitStopped returns when the only instance stopped cleanly.
+func (h *host) waitStopped(t testing.TB) time.Time {
+	t.Helper()
+	node.Eventually(t, "PostgreSQL has stopped", func() error {
+		if state := h.db.State(t, "db-1"); !state.Clean() {
+			return errors.New(state.Text)
+		}
+		return nil
+	})
+	return h.requireClean(t)
+}
+
 // powerOn boots the node on mains, and returns when.
-func (h *host) powerOn(t *testing.T) time.Time {
+func (h *host) powerOn(t testing.TB) time.Time {
 	t.Helper()
 	h.power(t, "OL")
 	on := time.Now()
@@ -170,7 +197,7 @@ func (h *host) powerOn(t *testing.T) time.Time {
 }
 
 // comeBack boots the node and requires that all is put back with no help.
-func (h *host) comeBack(t *testing.T) (serving time.Duration) {
+func (h *host) comeBack(t testing.TB) (serving time.Duration) {
 	t.Helper()
 	on := h.powerOn(t)
 	h.writer.WaitServing(t)
@@ -180,7 +207,7 @@ func (h *host) comeBack(t *testing.T) (serving time.Duration) {
 }
 
 // survive is a whole outage.
-func (h *host) survive(t *testing.T) outage {
+func (h *host) survive(t testing.TB) outage {
 	t.Helper()
 	o := h.runFlat(t)
 	o.serving = h.comeBack(t)
@@ -188,7 +215,7 @@ func (h *host) survive(t *testing.T) outage {
 	return o
 }
 
-func (h *host) waitPhase(t *testing.T, want string) {
+func (h *host) waitPhase(t testing.TB, want string) {
 	t.Helper()
 	node.Eventually(t, "lastcall is "+want, func() error {
 		phase, err := h.Phase()
@@ -200,7 +227,7 @@ func (h *host) waitPhase(t *testing.T, want string) {
 }
 
 // requireRestored requires every acknowledged row, no mark of lastcall's and no dead pod.
-func (h *host) requireRestored(t *testing.T) {
+func (h *host) requireRestored(t testing.TB) {
 	t.Helper()
 	h.writer.WaitServing(t)
 	h.waitPhase(t, "watching")
@@ -232,7 +259,7 @@ func (h *host) requireRestored(t *testing.T) {
 }
 
 // deadPods names the pods that have ended and were not meant to.
-func (h *host) deadPods(t *testing.T) (names []string) {
+func (h *host) deadPods(t testing.TB) (names []string) {
 	t.Helper()
 	pods, err := h.lab.Client.ListPods(t.Context(), "", "!job-name")
 	rig.Check(t, err)
@@ -245,7 +272,7 @@ func (h *host) deadPods(t *testing.T) (names []string) {
 }
 
 // openLog keeps hold of an instance's log, which the kubelet removes with the pod.
-func (h *host) openLog(t *testing.T, instance string) *os.File {
+func (h *host) openLog(t testing.TB, instance string) *os.File {
 	t.Helper()
 	logs, err := filepath.Glob(h.HostPath("/var/log/pods/" + database.Namespace + "_" + instance + "_*/postgres/*.log"))
 	if err != nil || len(logs) != 1 {

@@ -101,7 +101,7 @@ func TestOperatorFrozen(t *testing.T) {
 
 func TestUnhealthyCluster(t *testing.T) {
 	h := newHost(t, 2)
-	h.protect(t, "healthWait: 10s") // It will not be healthy afterwards either.
+	h.protectWith(t, "onMains: 1s, healthWait: 10s") // It will not be healthy afterwards either.
 	found := h.lab.LoseVolume(t, database.Namespace, "db-2")
 	_, err := h.lab.Kubectl("", "delete", "pod", "db-2", "--wait=false")
 	rig.Check(t, err)
@@ -141,7 +141,7 @@ func TestReplicaJoining(t *testing.T) {
 		t.Skip("the stand-in joins replicas without a Job")
 	}
 	h := newHost(t, 1)
-	h.protect(t, "healthWait: 10s")
+	h.protectWith(t, "onMains: 1s, healthWait: 10s")
 	setDefaultClass := func(value string) {
 		patch := `{"metadata": {"annotations": {"storageclass.kubernetes.io/is-default-class": "` + value + `"}}}`
 		rig.Check(t, h.lab.Client.Patch(t.Context(), "/apis/storage.k8s.io/v1/storageclasses/local", patch))
@@ -183,12 +183,7 @@ func TestLostRaceAfterFence(t *testing.T) {
 	h := newHost(t, 1)
 	h.protect(t)
 	rig.Check(t, h.lab.Client.Patch(t.Context(), h.db.Path(), `{"metadata": {"annotations": {"cnpg.io/fencedInstances": "[\"*\"]"}}}`))
-	node.Eventually(t, "the fence has stopped PostgreSQL", func() error {
-		if state := h.db.State(t, "db-1"); !state.Clean() {
-			return errors.New(state.Text)
-		}
-		return nil
-	})
+	h.waitStopped(t)
 	rig.Check(t, h.lab.Client.Patch(t.Context(), h.db.Path(), `{"metadata": {"annotations": {"cnpg.io/fencedInstances": null}}}`))
 	h.openIdleSessions(t)
 	h.db.WaitHealthy(t)

@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"os"
 	"testing"
 
 	"github.com/lastcall-project/lastcall/integration/internal/database"
@@ -12,11 +11,11 @@ import (
 )
 
 func TestCloudNativePGSwitchover(t *testing.T) {
-	if os.Getenv("LASTCALL_CNPG_MANAGER") == "" {
-		t.Skip("the stand-in's instances do not replicate; set LASTCALL_CNPG_MANAGER and LASTCALL_CNPG_MANIFEST")
+	op := database.ChooseOperator(t)
+	if op.StandIn {
+		t.Skip("this is about the real operator's promotion; set LASTCALL_CNPG_MANAGER and LASTCALL_CNPG_MANIFEST")
 	}
 	t.Parallel()
-	op := database.ChooseOperator(t)
 	lab := node.Start(t, node.Options{Workers: 1, Images: op.Images})
 	controlPlane, worker := lab.Nodes[0], lab.Nodes[1]
 	// Cordons put the operator and the replica on the control plane, and the primary on the worker.
