@@ -55,6 +55,8 @@ func BenchmarkTargets(b *testing.B) {
 			place := newSite(b)
 			path := addTargets(b, place, size.targets)
 			rig.Check(b, place.Configure(b.Context(), pauseHook(place.Name), "{prepare: {onBattery: 1s}, restore: {onMains: off}}"))
+			// The bare patches' account and route: no admission policy, and no proxy.
+			rig.Check(b, rig.ReplaceFile(place.KubeconfigPath(), place.API.Kubeconfig(place.API.HostPort(), place.API.AdminToken())))
 			rig.Check(b, place.Service.Start())
 			awaitLogins(b, place.UPS, 1)
 			var ours, bare []float64

@@ -40,10 +40,9 @@ type Client struct {
 }
 
 type connection struct {
-	config  *rest.Config
-	http    *http.Client
-	rest    rest.Interface
-	dynamic dynamic.Interface
+	config *rest.Config
+	http   *http.Client
+	rest   rest.Interface
 }
 
 // Resource is how the API server serves a type.
@@ -102,7 +101,7 @@ func dial(kubeconfig string) (*connection, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", kubeconfig, err)
 	}
-	return &connection{config: config, http: httpClient, rest: restClient, dynamic: dynamic.New(restClient)}, nil
+	return &connection{config: config, http: httpClient, rest: restClient}, nil
 }
 
 // Config returns the connection's settings, credentials included.
@@ -162,8 +161,10 @@ func groupPath(version schema.GroupVersion) string {
 	return path.Join("/apis", version.Group, version.Version)
 }
 
-func (c *Client) resource(ctx context.Context, t hook.Type, namespace string) (dynamic.ResourceInterface, error) {
-	resource, err := c.Resolve(ctx, t)
+// request addresses a collection, or one object if ref has a name. The answers are
+// decoded here in one pass: the dynamic client takes three, which a large run feels.
+func (c *Client) request(ctx context.Context, verb string, ref hook.Ref) (*rest.Request, error) {
+	resource, err := c.Resolve(ctx, ref.Type)
 	if err != nil {
 		return nil, err
 	}
@@ -171,10 +172,12 @@ func (c *Client) resource(ctx context.Context, t hook.Type, namespace string) (d
 	if err != nil {
 		return nil, err
 	}
-	if !resource.Namespaced {
-		namespace = ""
+	request := conn.rest.Verb(verb).AbsPath(groupPath(resource.GroupVersion())).SetHeader("Accept", "application/json").
+		NamespaceIfScoped(ref.Namespace, resource.Namespaced && ref.Namespace != "").Resource(resource.Resource)
+	if ref.Name != "" {
+		request = request.Name(ref.Name)
 	}
-	return conn.dynamic.Resource(resource.GroupVersionResource).Namespace(namespace), nil
+	return request, nil
 }
 
 // Hopeless says that an error will not go away unless a person acts.

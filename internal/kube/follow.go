@@ -3,9 +3,8 @@ package kube
 import (
 	"context"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/watch"
+	"sigs.k8s.io/json"
 
 	"github.com/lastcall-project/lastcall/pkg/hook"
 )
@@ -14,34 +13,43 @@ import (
 // or the watch cannot be resumed. Unlike a View it keeps nothing, and it shows a
 // deleted pod's last state.
 func (c *Client) FollowPods(ctx context.Context, node string, listed func([]hook.Object), changed func(pod hook.Object, gone bool)) error {
-	options := metav1.ListOptions{FieldSelector: podsOn(node).fields}
-	pods, version, err := c.list(ctx, Pod, "", options)
+	pods, version, err := c.list(ctx, podsOn(node))
 	if err != nil {
 		return err
 	}
 	listed(pods)
-	resource, err := c.resource(ctx, Pod, "")
-	if err != nil {
-		return err
-	}
-	options.ResourceVersion, options.AllowWatchBookmarks = version, true
+	return c.watch(ctx, podsOn(node), version, changed)
+}
+
+// watch passes on each change after version, until ctx ends or only a new list will do.
+func (c *Client) watch(ctx context.Context, from source, version string, changed func(object hook.Object, gone bool)) error {
 	for resumable := true; resumable; {
-		stream, err := resource.Watch(ctx, options)
+		request, err := c.collection(ctx, from)
+		if err != nil {
+			return err
+		}
+		stream, err := request.Param("watch", "true").Param("allowWatchBookmarks", "true").Param("resourceVersion", version).Stream(ctx)
 		if err != nil {
 			return err
 		}
 		// A watch that ends without even a bookmark is broken, not timed out.
 		resumable = false
-		for event := range stream.ResultChan() {
-			pod, ok := event.Object.(*unstructured.Unstructured)
-			if resumable = ok && event.Type != watch.Error; !resumable {
+		for events := json.NewDecoderCaseSensitivePreserveInts(stream); ; {
+			var event struct {
+				Type   watch.EventType `json:"type"`
+				Object map[string]any  `json:"object"`
+			}
+			if events.Decode(&event) != nil {
 				break
 			}
-			if options.ResourceVersion = pod.GetResourceVersion(); event.Type != watch.Bookmark {
-				changed(pod.Object, event.Type == watch.Deleted)
+			if resumable = event.Type != watch.Error; !resumable {
+				break
+			}
+			if version = Version(event.Object); event.Type != watch.Bookmark {
+				changed(event.Object, event.Type == watch.Deleted)
 			}
 		}
-		stream.Stop()
+		_ = stream.Close()
 	}
 	return ctx.Err()
 }

@@ -2,64 +2,82 @@ package kube
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
+	"net/http"
+	"strconv"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/client-go/rest"
 
 	"github.com/lastcall-project/lastcall/pkg/hook"
 )
 
 // Get reads one object from the server. It returns nil if there is none.
 func (c *Client) Get(ctx context.Context, ref hook.Ref) (hook.Object, error) {
-	resource, err := c.resource(ctx, ref.Type, ref.Namespace)
+	request, err := c.request(ctx, http.MethodGet, ref)
 	if err != nil {
 		return nil, err
 	}
-	object, err := resource.Get(ctx, ref.Name, metav1.GetOptions{})
+	object, err := send(ctx, request)
 	if apierrors.IsNotFound(err) {
 		return nil, nil
 	}
-	return unwrap(object, err)
+	return object, err
 }
 
 // List reads the matching objects from the server.
 func (c *Client) List(ctx context.Context, q hook.Query) ([]hook.Object, error) {
-	objects, _, err := c.list(ctx, q.Type, q.Namespace, metav1.ListOptions{LabelSelector: q.Selector})
+	objects, _, err := c.list(ctx, source{kind: q.Type, namespace: q.Namespace, labels: q.Selector})
 	return objects, err
 }
 
-func (c *Client) list(ctx context.Context, t hook.Type, namespace string, options metav1.ListOptions) (objects []hook.Object, version string, err error) {
-	resource, err := c.resource(ctx, t, namespace)
+func (c *Client) collection(ctx context.Context, from source) (*rest.Request, error) {
+	request, err := c.request(ctx, http.MethodGet, hook.Ref{Type: from.kind, Namespace: from.namespace})
+	if err != nil {
+		return nil, err
+	}
+	if from.fields != "" {
+		request = request.Param("fieldSelector", from.fields)
+	}
+	if from.labels != "" {
+		request = request.Param("labelSelector", from.labels)
+	}
+	if from.limit > 0 {
+		request = request.Param("limit", strconv.Itoa(from.limit))
+	}
+	return request, nil
+}
+
+func (c *Client) list(ctx context.Context, from source) (objects []hook.Object, version string, err error) {
+	request, err := c.collection(ctx, from)
 	if err != nil {
 		return nil, "", err
 	}
-	list, err := resource.List(ctx, options)
+	list, err := send(ctx, request)
 	if apierrors.IsNotFound(err) {
-		return nil, "", fmt.Errorf("%w: %s in %s", hook.ErrNoSuchType, t.Kind, t.APIVersion)
+		return nil, "", fmt.Errorf("%w: %s in %s", hook.ErrNoSuchType, from.kind.Kind, from.kind.APIVersion)
 	}
-	if err != nil {
-		return nil, "", err
+	objects = list.Items("items")
+	for _, object := range objects {
+		// The items of a built-in kind do not say what they are.
+		object["apiVersion"], object["kind"] = from.kind.APIVersion, from.kind.Kind
 	}
-	for _, item := range list.Items {
-		objects = append(objects, item.Object)
-	}
-	return objects, list.GetResourceVersion(), nil
+	return objects, Version(list), err
 }
 
 // Create makes an object.
 func (c *Client) Create(ctx context.Context, object hook.Object) (hook.Object, error) {
 	ref := object.Ref()
-	resource, err := c.resource(ctx, ref.Type, ref.Namespace)
+	request, err := c.request(ctx, http.MethodPost, hook.Ref{Type: ref.Type, Namespace: ref.Namespace})
 	if err != nil {
 		return nil, err
 	}
-	return unwrap(resource.Create(ctx, &unstructured.Unstructured{Object: object}, metav1.CreateOptions{FieldManager: Manager}))
+	return sendJSON(ctx, request.Param("fieldManager", Manager), "application/json", object)
 }
 
 // Patch is a merge patch.
@@ -75,7 +93,7 @@ type Patch struct {
 
 // Patch applies a patch. A field that the server does not know is an error.
 func (c *Client) Patch(ctx context.Context, p Patch) (hook.Object, error) {
-	resource, err := c.resource(ctx, p.Ref.Type, p.Ref.Namespace)
+	request, err := c.request(ctx, http.MethodPatch, p.Ref)
 	if err != nil {
 		return nil, err
 	}
@@ -85,23 +103,18 @@ func (c *Client) Patch(ctx context.Context, p Patch) (hook.Object, error) {
 		maps.Copy(metadata, hook.Object(body).Child("metadata"))
 		body["metadata"] = metadata
 	}
-	data, err := json.Marshal(body)
-	if err != nil {
-		return nil, err
-	}
-	options := metav1.PatchOptions{FieldManager: Manager, FieldValidation: metav1.FieldValidationStrict}
+	request = request.Param("fieldManager", Manager).Param("fieldValidation", metav1.FieldValidationStrict)
 	if p.DryRun {
-		options.DryRun = []string{metav1.DryRunAll}
+		request = request.Param("dryRun", metav1.DryRunAll)
 	}
-	var subresources []string
 	if p.Status {
-		subresources = []string{"status"}
+		request = request.SubResource("status")
 	}
-	object, err := resource.Patch(ctx, p.Ref.Name, types.MergePatchType, data, options, subresources...)
+	object, err := sendJSON(ctx, request, string(types.MergePatchType), body)
 	if apierrors.IsInternalError(err) && strings.Contains(err.Error(), "failed calling webhook") {
 		err = fmt.Errorf("%w: %w", hook.ErrWebhookDown, err)
 	}
-	return unwrap(object, err)
+	return object, err
 }
 
 // Delete deletes the object with ref's UID, with the object's own grace period.
@@ -109,31 +122,28 @@ func (c *Client) Delete(ctx context.Context, ref hook.Ref) error {
 	if ref.UID == "" {
 		return fmt.Errorf("refusing to delete %s without its UID: the name may have been reused", ref)
 	}
-	resource, err := c.resource(ctx, ref.Type, ref.Namespace)
+	request, err := c.request(ctx, http.MethodDelete, ref)
 	if err != nil {
 		return err
 	}
-	return ignoreGone(resource.Delete(ctx, ref.Name, metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(ref.UID)}))
+	_, err = sendJSON(ctx, request, "application/json", hook.Object{"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": metav1.NewUIDPreconditions(ref.UID)})
+	return ignoreGone(err)
 }
 
 // Evict asks for the eviction of the pod with ref's UID. It does not wait out a
 // disruption budget's refusal.
 func (c *Client) Evict(ctx context.Context, pod hook.Ref) error {
-	conn, err := c.connect()
+	request, err := c.request(ctx, http.MethodPost, pod)
 	if err != nil {
 		return err
 	}
-	body, err := json.Marshal(map[string]any{
+	_, err = sendJSON(ctx, request.SubResource("eviction").MaxRetries(0), "application/json", hook.Object{
 		"apiVersion":    "policy/v1",
 		"kind":          "Eviction",
 		"metadata":      map[string]any{"namespace": pod.Namespace, "name": pod.Name},
 		"deleteOptions": metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(pod.UID)},
 	})
-	if err != nil {
-		return err
-	}
-	return ignoreGone(conn.rest.Post().AbsPath("/api/v1/namespaces", pod.Namespace, "pods", pod.Name, "eviction").
-		SetHeader("Content-Type", "application/json").Body(body).MaxRetries(0).Do(ctx).Error())
+	return ignoreGone(err)
 }
 
 // ignoreGone drops the errors that say that the UID is no longer there.
@@ -144,9 +154,26 @@ func ignoreGone(err error) error {
 	return err
 }
 
-func unwrap(object *unstructured.Unstructured, err error) (hook.Object, error) {
+func sendJSON(ctx context.Context, request *rest.Request, contentType string, body hook.Object) (hook.Object, error) {
+	data, err := json.Marshal(body)
 	if err != nil {
 		return nil, err
 	}
-	return object.Object, nil
+	return send(ctx, request.SetHeader("Content-Type", contentType).Body(data))
+}
+
+func send(ctx context.Context, request *rest.Request) (hook.Object, error) {
+	result := request.Do(ctx)
+	if err := result.Error(); err != nil {
+		return nil, err
+	}
+	data, err := result.Raw()
+	if err != nil {
+		return nil, err
+	}
+	var object map[string]any
+	if err := json.Unmarshal(data, &object); err != nil {
+		return nil, fmt.Errorf("the answer is not the API server's: %w", err)
+	}
+	return object, nil
 }

@@ -7,12 +7,9 @@ import (
 	"sync"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
-	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/lastcall-project/lastcall/pkg/hook"
 )
@@ -29,6 +26,7 @@ type source struct {
 	namespace string
 	fields    string
 	labels    string
+	limit     int
 }
 
 // topic is what a reader can wait on: one object, one label in a namespace, one
@@ -63,11 +61,12 @@ func (s *store) follow(ctx context.Context, c *Client) {
 	tried := sync.OnceFunc(func() { close(s.tried) })
 	defer tried()
 	for pause := relistLeast; ; pause = min(pause*3/2, relistMost) {
-		objects, version, err := c.list(ctx, s.source.kind, s.source.namespace, metav1.ListOptions{FieldSelector: s.source.fields, LabelSelector: s.source.labels})
+		objects, version, err := c.list(ctx, s.source)
 		s.replace(objects, err)
 		tried()
 		if began := time.Now(); err == nil {
-			s.watch(ctx, c, version)
+			// The next list reports whatever has ended the watch.
+			_ = c.watch(ctx, s.source, version, s.apply)
 			if time.Since(began) > relistMost {
 				pause = relistLeast
 			}
@@ -80,29 +79,13 @@ func (s *store) follow(ctx context.Context, c *Client) {
 	}
 }
 
-// watch returns on any error, since the next list reports it.
-func (s *store) watch(ctx context.Context, c *Client, version string) {
-	resource, err := c.resource(ctx, s.source.kind, s.source.namespace)
-	if err != nil {
-		return
-	}
-	stream, err := resource.Watch(ctx, metav1.ListOptions{FieldSelector: s.source.fields, LabelSelector: s.source.labels, ResourceVersion: version})
-	if err != nil {
-		return
-	}
-	defer stream.Stop()
-	for event := range stream.ResultChan() {
-		object, ok := event.Object.(*unstructured.Unstructured)
-		if !ok || event.Type == watch.Error {
-			return
-		}
-		s.mu.Lock()
-		if event.Type == watch.Deleted {
-			s.remove(keyOf(object.Object))
-		} else {
-			s.put(object.Object)
-		}
-		s.mu.Unlock()
+func (s *store) apply(object hook.Object, gone bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if gone {
+		s.remove(keyOf(object))
+	} else {
+		s.put(object)
 	}
 }
 

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -42,13 +41,13 @@ func (c *Client) Ping(ctx context.Context) (time.Time, error) {
 
 // ListSome returns at most limit objects, and says whether there are more.
 func (c *Client) ListSome(ctx context.Context, q hook.Query, limit int) (objects []hook.Object, more bool, err error) {
-	objects, _, err = c.list(ctx, q.Type, q.Namespace, metav1.ListOptions{LabelSelector: q.Selector, Limit: int64(limit) + 1})
+	objects, _, err = c.list(ctx, source{kind: q.Type, namespace: q.Namespace, labels: q.Selector, limit: limit + 1})
 	return objects[:min(len(objects), limit)], len(objects) > limit, err
 }
 
 // Find is Get for an account that may only list.
 func (c *Client) Find(ctx context.Context, ref hook.Ref) (hook.Object, error) {
-	objects, _, err := c.list(ctx, ref.Type, ref.Namespace, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", ref.Name).String()})
+	objects, _, err := c.list(ctx, source{kind: ref.Type, namespace: ref.Namespace, fields: fields.OneTermEqualSelector("metadata.name", ref.Name).String()})
 	if err != nil || len(objects) == 0 || ref.UID != "" && objects[0].Ref().UID != ref.UID {
 		return nil, err
 	}
