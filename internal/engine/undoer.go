@@ -93,13 +93,13 @@ func (u *undoer) scan(ctx context.Context) ([]hook.Ref, error) {
 	r := u.session.newReader(u.needs)
 	began := time.Now()
 	var wait patience
-	giveUp := func(err error) bool {
-		if errors.Is(err, hook.ErrNoSuchType) {
-			return !u.claimed || time.Since(began) >= missingTypeFor
-		}
-		return !u.claimed && wait.exhausted(err)
-	}
 	for _, place := range u.places {
+		giveUp := func(err error) bool {
+			if errors.Is(err, hook.ErrNoSuchType) {
+				return !u.mayHaveChanged(place.Type()) || time.Since(began) >= missingTypeFor
+			}
+			return !u.claimed && wait.exhausted(err)
+		}
 		err := u.insist(ctx, u.log, r, func() error {
 			objects, err := r.List(ctx, hook.Query{Type: place.Type()})
 			for _, object := range objects {
@@ -125,6 +125,17 @@ func (u *undoer) scan(ctx context.Context) ([]hook.Ref, error) {
 		refs = append(refs, found[key])
 	}
 	return refs, nil
+}
+
+// mayHaveChanged tells a kind that is slow to be served from an optional one that
+// the cluster never had. A crash can leave a claim that names no target yet.
+func (u *undoer) mayHaveChanged(kind hook.Type) bool {
+	for _, target := range u.known {
+		if target.Ref().Type == kind {
+			return true
+		}
+	}
+	return u.claimed && len(u.known) == 0
 }
 
 // hasWork says whether some change of the hook is no longer held by anybody.
