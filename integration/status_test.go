@@ -2,14 +2,28 @@ package integration
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/lastcall-project/lastcall/integration/internal/rig"
 )
 
-// shows runs a command until its output has all the phrases, however they wrap.
+// hasAll looks for phrases in a command's output, however they wrap.
+func hasAll(output string, phrases ...string) error {
+	for _, phrase := range phrases {
+		if !strings.Contains(strings.Join(strings.Fields(output), " "), phrase) {
+			return fmt.Errorf("no %q in:\n%s", phrase, output)
+		}
+	}
+	return nil
+}
+
+// shows runs a command until its output has all the phrases.
 func (s *scenario) shows(command string, phrases ...string) (output string) {
 	s.t.Helper()
 	s.await(command+" shows it", func() error {
@@ -18,12 +32,7 @@ func (s *scenario) shows(command string, phrases ...string) (output string) {
 			return fmt.Errorf("exit code %d: %s %w", result.ExitCode, result.Stderr, err)
 		}
 		output = result.Stdout
-		for _, phrase := range phrases {
-			if !strings.Contains(strings.Join(strings.Fields(output), " "), phrase) {
-				return fmt.Errorf("no %q in:\n%s", phrase, output)
-			}
-		}
-		return nil
+		return hasAll(output, phrases...)
 	})
 	for line := range strings.Lines(output) {
 		if len(line) > 81 && !strings.Contains(command, "json") || strings.Contains(line, "\x1b") {
@@ -83,4 +92,25 @@ func TestStatusAndReportFollowAnOutage(t *testing.T) {
 	}
 	s.must(json.Unmarshal([]byte(s.shows("status -o json")), &node))
 	s.must(want("status as JSON", fmt.Sprint(node), "{watching [{35}]}", nil))
+}
+
+func TestStatusShowsFindingsOnTheNodeAndFromAWorkstation(t *testing.T) {
+	s := newScenario(t)
+	s.database("db", 1)
+	s.configure(s.DatabaseHook(), fmt.Sprintf("ups: [{address: %q, username: %s, password: s3cret}]", s.UPS.Address(), rig.NUTUser))
+	s.must(s.Service.Start())
+	if local := s.shows("status", "the login is refused", "error ups-login", "Remedy"); strings.Contains(local, "s3cret") {
+		t.Errorf("the password is in:\n%s", local)
+	}
+
+	// An outage makes the node write its Lease now. The workstation has no configuration.
+	s.hold()
+	program, err := rig.Binary()
+	s.must(err)
+	s.await("the workstation sees it", func() error {
+		status := exec.CommandContext(t.Context(), program, "status", "--namespace", s.Name)
+		status.Env = []string{"KUBECONFIG=" + s.API.AdminKubeconfig()}
+		output, err := status.CombinedOutput()
+		return errors.Join(err, hasAll(string(output), "error ups-login on "+s.Name, "databases: Cluster "+s.Name+"/db"))
+	})
 }

@@ -30,6 +30,13 @@ const (
 )
 
 var _ = attend(func(_ context.Context, s service) {
+	s.ShowFindings(func() []status.Finding {
+		findings := []status.Finding{}
+		for _, f := range s.monitor.Findings() {
+			findings = append(findings, status.Finding{Code: f.Code, Severity: string(f.Severity), Cause: f.Cause, Remedy: f.Remedy})
+		}
+		return findings
+	})
 	s.routes.HandleFunc("GET /status", func(w http.ResponseWriter, _ *http.Request) {
 		// A command that has gone away needs no answer.
 		_ = json.NewEncoder(w).Encode(s.Status())
@@ -133,9 +140,14 @@ func (o statusOptions) choose(command *cobra.Command) (looker, error) {
 }
 
 func (o statusOptions) survey(cfg *config.Config) (looker, error) {
-	kubeconfig := cmp.Or(o.kubeconfig, cfg.Kubernetes.Kubeconfig, usersKubeconfig())
+	configured := cfg.Kubernetes.Kubeconfig
+	// A Talos node's configuration names a file that only the node has.
+	if _, err := os.Stat(configured); err != nil {
+		configured = ""
+	}
+	kubeconfig := cmp.Or(o.kubeconfig, configured, usersKubeconfig())
 	if kubeconfig == "" {
-		return nil, usageError{errors.New("there is neither a configuration nor a kubeconfig here; give --config on a node, or --kubeconfig on a workstation")}
+		return nil, usageError{errors.New("there is no kubeconfig through which to see the cluster; name one with --kubeconfig or, for this node alone, give --config")}
 	}
 	// This keeps client-go's own log out of the output.
 	logging.New(cfg.Log, io.Discard)
