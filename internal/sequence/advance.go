@@ -143,7 +143,8 @@ func (m *machine) resume(bootID string) {
 func (m *machine) begin(goal Goal, why string) {
 	m.mayBeCordoned = m.mayBeCordoned || m.Phase != Watching || m.Tasks[string(Uncordon)].Status.active()
 	m.cancelAll()
-	m.Run = Run{Goal: goal, Why: why}
+	// The end of a manual prepare that this run interrupts is still owed.
+	m.Run = Run{Goal: goal, Why: why, Released: m.Run.Released}
 	m.emit(Began{Goal: goal, Why: why})
 	m.enter(Preparing, why)
 }

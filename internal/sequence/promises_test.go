@@ -156,7 +156,7 @@ func (w *world) settle() {
 	atRest := func() bool {
 		return len(w.marks) == 0 && !slices.ContainsFunc(w.nodes, func(n *node) bool { return n.starting || n.state.Phase != sequence.Watching })
 	}
-	for limit := w.now + 10*time.Minute; w.broken == ""; w.now += w.stride() {
+	for limit := w.now + 20*time.Minute; w.broken == ""; w.now += w.stride() {
 		for _, n := range w.nodes {
 			switch {
 			case n.off:

@@ -31,7 +31,7 @@ var rewrite = flag.Bool("rewrite", false, "rewrite the transcripts in testdata/o
 //	TIME boot NODE | refuse NODE N | ask NODE GOAL | release NODE | abort NODE
 //	TIME end
 //
-// Every promise of promises_test.go is checked on the way.
+// Every promise of promises_test.go is checked on the way, and after the end.
 func TestOutages(t *testing.T) {
 	paths, err := filepath.Glob("testdata/outages/*.txt")
 	if err != nil || len(paths) == 0 {
@@ -46,10 +46,12 @@ func TestOutages(t *testing.T) {
 			text, want, _ := strings.Cut(string(file), "----\n")
 			w := newWorld(parseScript(strings.Split(text, "\n")), 100*time.Millisecond, 100*time.Millisecond)
 			w.transcript = &strings.Builder{}
-			if w.play(); w.broken != "" {
+			w.play()
+			got := w.transcript.String()
+			if w.settle(); w.broken != "" {
 				t.Error(w.broken)
 			}
-			switch got := w.transcript.String(); {
+			switch {
 			case *rewrite:
 				if err := os.WriteFile(path, []byte(text+"----\n"+got), 0o644); err != nil {
 					t.Fatal(err)
