@@ -8,6 +8,7 @@ set -eu
 
 kubernetes=1.34.3
 talos=1.12.6
+linter=2.12.2
 envtest=sigs.k8s.io/controller-runtime/tools/setup-envtest@v0.24.1
 
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/lastcall
@@ -121,6 +122,11 @@ fetch() {
 	kubelet | kube-proxy | kubeadm) from_conda "$1" "kubernetes-node=$kubernetes" ;;
 	kubectl) from_conda "$1" "kubernetes-client=$kubernetes" ;;
 	talosctl) from_conda "$1" "talosctl=$talos" ;;
+	golangci-lint) from_conda "$1" "golangci-lint=$linter" ;;
+	upsmon)
+		installed apt-get || fail "$1 is missing: install NUT's client with your package manager"
+		from_debian "$1" nut-client
+		;;
 	certutil)
 		installed apt-get || fail "$1 is missing: install NSS's tools with your package manager"
 		from_debian "$1" libnss3-tools
