@@ -150,15 +150,6 @@ func rank(code string) int {
 	return slices.IndexFunc(faults, func(f fault) bool { return f.code == code })
 }
 
-// Codes lists the code of every finding that there can be.
-func Codes() []string {
-	var codes []string
-	for _, f := range faults {
-		codes = append(codes, f.code)
-	}
-	return codes
-}
-
 // Tidy orders findings, and drops repeats and those whose code is ignored.
 func Tidy(findings []Finding, ignore []string) []Finding {
 	kept := []Finding{}

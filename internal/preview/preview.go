@@ -226,15 +226,23 @@ func (b *builder) laySteps(ctx context.Context, policy sequence.Policy) {
 	// As in a halt that comes once the prepare hooks have ended.
 	slots := append(make([]sequence.Slot, late), policy.Plan[late:].Schedule(policy.Deadline)...)
 	var elapsed time.Duration
+	onClock := false
 	for i, stage := range policy.Plan {
 		if !b.takesPart(stage.Kind) {
 			continue
 		}
-		for _, task := range stage.Tasks {
-			step := Step{Name: task.String(), Kind: task.Kind, Wave: stage.Wave, Start: Seconds(elapsed), Limit: Seconds(task.Timeout)}
-			if b.Goal == sequence.Power && i >= late {
-				step.Start, step.Limit = Seconds(slots[i].StartBy), Seconds(min(task.Timeout, slots[i].EndBy-slots[i].StartBy))
+		limit := stage.Timeout()
+		if b.Goal == sequence.Power && i >= late {
+			if !onClock {
+				onClock, elapsed = true, 0
 			}
+			elapsed = min(elapsed, slots[i].StartBy)
+			if limit = min(limit, slots[i].EndBy-elapsed); slots[i].Dropped {
+				limit = 0
+			}
+		}
+		for _, task := range stage.Tasks {
+			step := Step{Name: task.String(), Kind: task.Kind, Wave: stage.Wave, Start: Seconds(elapsed), Limit: Seconds(min(limit, task.Timeout))}
 			if took, ok := measured[step.Name]; ok && b.Goal != sequence.Reboot && b.Goal != sequence.PowerOff {
 				step.Measured = new(Seconds(took))
 			}
@@ -245,7 +253,7 @@ func (b *builder) laySteps(ctx context.Context, policy sequence.Policy) {
 			}
 			b.plan.Steps = append(b.plan.Steps, step)
 		}
-		elapsed += stage.Timeout()
+		elapsed += limit
 	}
 	if b.halts() && b.Goal != sequence.FullDrill {
 		step := Step{Name: "host", Kind: sequence.CallHost, Start: Seconds(elapsed), Limit: Seconds(policy.Reserve), Note: "power off"}

@@ -1,0 +1,294 @@
+package foresight
+
+import (
+	"encoding/base64"
+	"fmt"
+	"net/http"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/siderolabs/crypto/x509"
+	talosconfig "github.com/siderolabs/talos/pkg/machinery/client/config"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/lastcall-project/lastcall/integration/internal/rig"
+	"github.com/lastcall-project/lastcall/integration/internal/standin/machined"
+	"github.com/lastcall-project/lastcall/internal/check"
+	"github.com/lastcall-project/lastcall/internal/config"
+)
+
+// TestFindings provokes each finding, and follows its remedy. Those of logind,
+// the kubelet and upsmon are in integration/e2e.
+func TestFindings(t *testing.T) {
+	b := newBench(t, "findings", "check: {every: 0s}")
+	b.expect("service-stopped")
+	b.must(b.Service.Start())
+	b.expect("")
+
+	spare := rig.NewNUT(t, rig.NUTOptions{Vars: batteryVars})
+	for _, group := range []struct {
+		name    string
+		provoke func(*bench)
+	}{
+		{"configuration", provokeConfiguration}, {"UPS", provokeUPS}, {"timing", provokeTiming}, {"host", provokeHost},
+		{"credentials", provokeCredentials}, {"clock", provokeClock}, {"nodes", provokeNodes}, {"hooks", provokeHooks},
+		{"admission", provokeAdmission}, {"GitOps", provokeGitOps},
+	} {
+		if !t.Run(group.name, func(t *testing.T) {
+			b.t = t
+			b.edit(b.hooks())
+			group.provoke(b)
+		}) {
+			return
+		}
+		// The first group restarts the service. The others check a UPS that it does not watch.
+		b.NUT, b.UPS = spare, spare.UPS(0)
+	}
+	b.t = t
+	if b.expectNoWrites(0, "leases") == 0 {
+		t.Error("the audit log has no dry run")
+	}
+}
+
+// setting expects findings under some settings, and none under the remedy.
+func (b *bench) setting(wrong, remedy, codes string, words ...string) {
+	b.t.Helper()
+	b.edit(b.hooks(), wrong)
+	b.expect(codes, words...)
+	b.edit(b.hooks(), remedy)
+	b.expect("")
+}
+
+func (b *bench) upsWith(keys string) string {
+	return fmt.Sprintf("ups: [{address: %q, %s}]\n", b.UPS.Address(), keys)
+}
+
+func provokeConfiguration(b *bench) {
+	b.setting("ups: null", "", "ups-none")
+	b.setting("minSupplies: 0", "", "ups-none", "minSupplies is 0")
+	b.setting("check: {ignore: [ups-logn]}", "check: {ignore: [ups-login]}\n"+b.upsWith("username: a, password: b"), "ignore-unknown")
+	b.edit(b.hooks() + hookDocument("typo", "scael: {}"))
+	b.expect("hook-broken", "scael")
+	b.edit(b.hooks())
+
+	// A journal from a later release.
+	path := b.Service.Path("state/journal.json")
+	b.must(b.Service.Stop())
+	sound, err := os.ReadFile(path)
+	b.must(err)
+	b.must(rig.ReplaceFile(path, []byte(`{"version": 99}`)))
+	b.expect("service-stopped state-unwritable", "newer release")
+	b.must(rig.ReplaceFile(path, sound))
+	b.must(b.Service.Start())
+	b.expect("")
+}
+
+func matchesLog(b *bench, text string) error {
+	if !strings.Contains(b.Service.Log(), text) {
+		return fmt.Errorf("the log lacks %q", text)
+	}
+	return nil
+}
+
+func provokeUPS(b *bench) {
+	b.edit(b.hooks(), b.upsWith("username: monuser, password: last-year"))
+	b.expect("ups-login", "ACCESS-DENIED")
+	if text := b.run("check").Stdout; strings.Contains(text, "last-year") || !strings.Contains(text, "error [ups-login]\n") {
+		b.t.Errorf("check printed:\n%s", text)
+	}
+	b.NUT.Stop()
+	b.expect("ups-unreadable")
+	b.must(b.NUT.Start())
+	b.edit(b.hooks())
+
+	b.must(b.UPS.SetStatus("OL RB"))
+	b.must(b.UPS.SetFSD())
+	b.expect("ups-stale-fsd ups-battery-worn")
+	b.must(b.UPS.SetStatus("OL"))
+	b.must(b.NUT.Restart())
+	b.expect("")
+
+	bare := rig.NewNUT(b.t, rig.NUTOptions{Vars: map[string]string{"battery.runtime": ""}})
+	address := fmt.Sprintf("ups: [{address: %q}]\n", bare.UPS(0).Address())
+	b.setting(address+"prepare: {runtimeBelow: 10m}", address+"prepare: {onBattery: 1m}", "ups-no-number", "prepare.runtimeBelow")
+}
+
+func provokeTiming(b *bench) {
+	b.must(b.UPS.SetRuntime(time.Minute))
+	b.expect("battery-too-short", "empty after 1m,", "1m15s")
+	b.must(b.UPS.SetRuntime(15 * time.Minute))
+	b.setting("prepare: {onBattery: 'off', chargeBelow: 'off', runtimeBelow: 'off'}", "prepare: {onBattery: 5m}", "prepare-too-late", "up to 2m")
+	b.setting(b.upsWith("cutAfter: 20s"), b.upsWith("cutAfter: 1m50s"), "cut-too-soon", "HOSTSYNC 45 ", "offdelay = 60 ", "cutAfter to 1m50s")
+	b.setting("halt: {onBattery: 5m}", "halt: {onBattery: 5m}\nhost: {action: reboot}", "halt-strands-host")
+	primary := b.upsWith("role: primary, username: " + rig.NUTAdmin + ", password: " + rig.NUTAdminPassword)
+	b.setting(primary, primary+"host: {powerDownFlag: killpower}", "halt-strands-host", "primary")
+}
+
+func provokeHost(b *bench) {
+	b.edit(b.hooks(), "host: {driver: command, command: [/no/such/poweroff]}")
+	b.expect("host-unreachable", "/no/such/poweroff")
+	b.edit(b.hooks())
+	b.Machine.SetService("ext-nut-client", "Running")
+	b.expect("competing-client", "nut-client")
+	b.Machine.SetService("ext-nut-client", "Finished")
+	b.expect("")
+
+	apid, err := machined.ServeAPID(map[string]*machined.Machine{"10.0.0.1": b.Machine}, "os:operator")
+	b.must(err)
+	defer apid.Close()
+	file, err := talosconfig.FromBytes(apid.Talosconfig)
+	b.must(err)
+	file.Contexts[file.Context].Crt, file.Contexts[file.Context].Key = expiredPair(b)
+	old, err := file.Bytes()
+	b.must(err)
+	b.must(rig.ReplaceFile(b.Service.Path("talosconfig"), old))
+	b.edit(b.hooks(), "host: {talosconfig: talosconfig}")
+	// No service guards the node through apid.
+	b.expect("service-stopped credential-expired", "talosconfig")
+}
+
+// expiredPair is a certificate and its key, in base64.
+func expiredPair(b *bench) (certificate, key string) {
+	ca, err := x509.NewSelfSignedCertificateAuthority(x509.ECDSA(true), x509.NotBefore(time.Now().Add(-year)), x509.NotAfter(time.Now().Add(-time.Hour)))
+	b.must(err)
+	return base64.StdEncoding.EncodeToString(ca.CrtPEM), base64.StdEncoding.EncodeToString(ca.KeyPEM)
+}
+
+func provokeCredentials(b *bench) {
+	b.useToken(b.token(time.Hour))
+	b.expect("credential-expiring", "token")
+	b.useToken("revoked")
+	b.expect("api-unauthorized")
+
+	certificate, key := expiredPair(b)
+	b.must(rig.ReplaceFile(b.KubeconfigPath(), fmt.Appendf(nil, `
+current-context: old
+contexts: [{name: old, context: {cluster: old, user: old}}]
+clusters: [{name: old, cluster: {server: "https://%s", insecure-skip-tls-verify: true}}]
+users: [{name: old, user: {client-certificate-data: %s, client-key-data: %s}}]
+`, b.Link.HostPort(), certificate, key)))
+	b.expect("credential-expired", "client certificate")
+
+	b.must(os.Remove(b.KubeconfigPath()))
+	b.expect("kubeconfig-unusable")
+	b.useToken(b.token(year))
+	b.must(b.Link.Refuse())
+	b.expect("api-unreachable")
+	b.must(b.Link.Pass())
+	b.expect("")
+
+	b.grant(b.scaleHook("web", "tier=web"))
+	b.expect("operator-without-hook", "postgresql.cnpg.io", `"cnpg"`)
+	b.edit(b.hooks())
+	b.expect("rbac-missing", "list/watch/patch clusters.postgresql.cnpg.io in "+b.Name, "get/create pods/exec")
+	b.grant(b.hooks())
+	b.expect("")
+}
+
+// A test cannot set the machine's clock, so this one calls the package with another.
+func provokeClock(b *bench) {
+	b.edit("")
+	cfg, err := config.Load(b.Service.Path("lastcall.yaml"), config.Catalog{})
+	b.must(err)
+	for skew, codes := range map[time.Duration]string{0: "", 2 * year: "clock-wrong", -time.Hour: "clock-wrong", -50 * year: "clock-wrong"} {
+		report := check.Run(b.t.Context(), check.Options{Config: cfg, Node: b.Name, Now: func() time.Time { return time.Now().Add(skew) }})
+		b.must(matches(report.Findings, codes))
+	}
+}
+
+func provokeNodes(b *bench) {
+	b.setting("node: other", "", "node-unknown")
+	b.apply("{apiVersion: v1, kind: Node, metadata: {name: forgotten}}")
+	defer b.remove("/api/v1/nodes/forgotten")
+	b.expect("node-without-service", "forgotten")
+	// What a service that died an hour ago leaves.
+	b.apply(fmt.Sprintf(`
+apiVersion: coordination.k8s.io/v1
+kind: Lease
+metadata:
+  name: node-forgotten
+  namespace: %s
+  annotations: {lastcall/status: '{"version": 1, "node": "forgotten", "phase": "watching"}'}
+spec: {leaseDurationSeconds: 180, renewTime: %q}
+`, b.Name, time.Now().Add(-time.Hour).UTC().Format(metav1.RFC3339Micro)))
+	b.expect("node-without-service", "forgotten")
+	b.must(b.API.Patch(b.t.Context(), "/api/v1/nodes/forgotten", `{"metadata": {"labels": {"lastcall/unguarded": "true"}}}`))
+	b.expect("")
+}
+
+func provokeHooks(b *bench) {
+	b.edit(b.hooks() + b.scaleHook("typo", "tier=wep") + hookDocument("keda", "recipe: keda"))
+	b.expect("hook-no-targets hook-no-targets", "Hook typo would", "Hook keda would", "no such kind")
+	b.edit(b.hooks())
+
+	b.apply(strings.NewReplacer("Deployment", "StatefulSet", "replicas: 2", "persistentVolumeClaimRetentionPolicy: {whenScaled: Delete}").Replace(b.deployment("cache")))
+	b.expect("hook-would-fail", "StatefulSet "+b.Name+"/cache", "volumes")
+	b.remove("/apis/apps/v1/namespaces/" + b.Name + "/statefulsets/cache")
+
+	b.must(b.API.Patch(b.t.Context(), b.deploymentPath("web"), `{"metadata": {"annotations": {"undo.lastcall/gone": "{}"}}}`))
+	b.expect("leftover-record", "hook gone", "Deployment "+b.Name+"/web")
+	b.must(b.API.Patch(b.t.Context(), b.deploymentPath("web"), `{"metadata": {"annotations": {"undo.lastcall/gone": null}}}`))
+	b.expect("")
+}
+
+func provokeAdmission(b *bench) {
+	b.Operator.StopWebhook()
+	b.expect("webhook-down", "Cluster "+b.Name+"/db")
+	b.must(b.Operator.Start())
+	b.expect("")
+
+	b.apply(`
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: always-on}
+spec:
+  matchConstraints: {resourceRules: [{apiGroups: [apps], apiVersions: [v1], resources: [deployments], operations: [UPDATE]}]}
+  validations: [{expression: object.spec.replicas > 0, message: a shop never sleeps}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: always-on}
+spec: {policyName: always-on, validationActions: [Deny]}
+`)
+	b.LacksRights = true
+	b.expect("change-refused", "a shop never sleeps")
+	b.remove("/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings/always-on")
+	b.expect("")
+}
+
+// Flux does not run here. Its mark is a server-side apply under its manager's name.
+func provokeGitOps(b *bench) {
+	deployments := b.API.Dynamic.Resource(schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "deployments"}).Namespace(b.Name)
+	applyFromGit := func(manifest string) {
+		_, err := deployments.Patch(b.t.Context(), "shop", types.ApplyPatchType, []byte(manifest), metav1.PatchOptions{FieldManager: "kustomize-controller"})
+		b.must(err)
+	}
+	applyFromGit(b.deployment("shop"))
+	b.expect("gitops-reverts", "Flux", "spec.replicas of Deployment "+b.Name+"/shop", "recipe: flux")
+
+	b.apply(`
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: kustomizations.kustomize.toolkit.fluxcd.io}
+spec:
+  group: kustomize.toolkit.fluxcd.io
+  scope: Namespaced
+  names: {kind: Kustomization, plural: kustomizations}
+  versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]
+---
+{apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization, metadata: {name: apps}, spec: {}}
+`)
+	b.grant(b.hooks() + hookDocument("flux", "recipe: flux\nwave: 25"))
+	b.expect("gitops-reverts")
+	b.edit(b.hooks() + hookDocument("flux", "recipe: flux"))
+	b.expect("")
+
+	b.edit(b.hooks())
+	applyFromGit(strings.Replace(b.deployment("shop"), "replicas: 2", "", 1))
+	b.expect("")
+	b.must(b.API.Do(b.t.Context(), http.MethodDelete, b.deploymentPath("shop"), nil, nil))
+}

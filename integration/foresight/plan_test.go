@@ -1,0 +1,89 @@
+package foresight
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"unicode/utf8"
+
+	"github.com/lastcall-project/lastcall/integration/internal/rig"
+)
+
+func expectText(t *testing.T, result rig.Result, exitCode int, parts ...string) {
+	t.Helper()
+	if result.ExitCode != exitCode {
+		t.Errorf("exit code %d, want %d: %s", result.ExitCode, exitCode, result.Stderr)
+	}
+	for _, part := range parts {
+		if !strings.Contains(result.Stdout, part) {
+			t.Errorf("no %q in:\n%s", part, result.Stdout)
+		}
+	}
+	for line := range strings.SplitSeq(result.Stdout, "\n") {
+		if utf8.RuneCountInString(line) > 80 || strings.Contains(line, "\x1b") {
+			t.Errorf("not for a pipe of 80 columns: %q", line)
+		}
+	}
+}
+
+func TestPlanOnlyReads(t *testing.T) {
+	b := newBench(t, "shop")
+	result := b.run("plan")
+	t.Log("\n" + result.Stdout)
+	expectText(t, result, 0,
+		"Scope: cluster", "prepare  2m on battery, or charge under 35%, or runtime under 4m30s", "2m to 4m", "12m to 13m15s",
+		"Deployment shop/web: scale to 0", "Cluster shop/db: hibernating", "Pod shop/worker", "databases, then web")
+	expectText(t, b.run("plan", "--scope", "node"), 0, "not for a run of scope node")
+
+	var plan struct {
+		Steps []struct{ Targets []struct{ Name string } }
+	}
+	b.must(json.Unmarshal([]byte(b.run("plan", "-o", "json").Stdout), &plan))
+	var names []string
+	for _, step := range plan.Steps {
+		for _, target := range step.Targets {
+			names = append(names, target.Name)
+		}
+	}
+	if !slices.Equal(names[:3], []string{"shop/web", "shop/db", "shop"}) {
+		t.Errorf("targets %v", names)
+	}
+	if dryRuns := b.expectNoWrites(0); dryRuns > 0 {
+		t.Errorf("plan made %d dry runs", dryRuns)
+	}
+	expectText(t, b.run("check"), 1, "error [service-stopped]", "1 error, 0 warnings.")
+	if dryRuns := b.expectNoWrites(0); dryRuns != 3 {
+		t.Errorf("check made %d dry runs, want one each for the Deployment, the Cluster and the Node", dryRuns)
+	}
+
+	b.must(b.Link.Refuse())
+	b.NUT.Stop()
+	expectText(t, b.run("plan"), 1, "no reading", "hook databases", "its targets are not known", "cannot read the cluster")
+}
+
+// The hook's timeout of a minute puts the trigger at 3m30s. A drill of a few
+// seconds lowers it, in the service that is already running.
+func TestDrillMovesTheRuntimeTrigger(t *testing.T) {
+	b := newBench(t, "drilled", "prepare: {onBattery: 1h}")
+	b.grant(b.DatabaseHook())
+	b.must(b.Service.Start())
+	b.expect("")
+	expectText(t, b.run("plan"), 0, "runtime under 3m30s", "up to 1m")
+	if result := b.run("drill", "--yes"); result.ExitCode != 0 {
+		t.Fatalf("%+v", result)
+	}
+	var limit string
+	rig.Eventually(t, "the plan shows the measured time", func() error {
+		text := b.run("plan").Stdout
+		_, rest, _ := strings.Cut(text, "runtime under ")
+		if limit, _, _ = strings.Cut(rest, "\n"); limit == "3m30s" || !strings.Contains(text, "took ") {
+			return fmt.Errorf("the plan is:\n%s", text)
+		}
+		t.Log("\n" + text)
+		return nil
+	})
+	b.must(b.UPS.Set(map[string]string{"battery.runtime": "150", "ups.status": "OB"}))
+	rig.Eventually(t, "the service goes by it", func() error { return matchesLog(b, "runtime 2m30s is under "+limit) })
+}

@@ -1,0 +1,145 @@
+package foresight
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/lastcall-project/lastcall/integration/internal/rig"
+	"github.com/lastcall-project/lastcall/internal/check"
+	"github.com/lastcall-project/lastcall/internal/control"
+)
+
+const rules = "../../manifests/prometheus/rules.yaml"
+
+func promtool(t *testing.T, input string, args ...string) {
+	t.Helper()
+	program, err := rig.Find("promtool")
+	if err != nil {
+		t.Skip(`promtool is missing; "make tools" fetches it`)
+	}
+	cmd := exec.CommandContext(t.Context(), program, args...)
+	cmd.Stdin = strings.NewReader(input)
+	if output, err := cmd.CombinedOutput(); err != nil {
+		t.Errorf("promtool %v: %v\n%s", args, err, output)
+	}
+}
+
+func TestAlertRules(t *testing.T) {
+	promtool(t, "", "check", "rules", rules)
+	promtool(t, "", "test", "rules", strings.Replace(rules, ".yaml", "_test.yaml", 1))
+}
+
+func (b *bench) serviceFinds(codes string) {
+	b.t.Helper()
+	rig.Eventually(b.t, "the service finds ["+codes+"]", func() error {
+		answer, err := control.Client{StateDir: b.Service.Path("state")}.Call(b.t.Context(), http.MethodGet, "/findings", nil)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = answer.Close() }()
+		var findings []check.Finding
+		if err := json.NewDecoder(answer).Decode(&findings); err != nil {
+			return err
+		}
+		return matches(findings, codes)
+	})
+}
+
+func (b *bench) serves(url string, status int, lines ...string) (body string) {
+	b.t.Helper()
+	rig.Eventually(b.t, url, func() error {
+		response, err := http.Get(url)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = response.Body.Close() }()
+		content, err := io.ReadAll(response.Body)
+		body = string(content)
+		for _, line := range lines {
+			if !strings.Contains(body, line+"\n") {
+				return fmt.Errorf("no line %q in:\n%s", line, body)
+			}
+		}
+		if response.StatusCode != status {
+			return fmt.Errorf("%s: %s", response.Status, body)
+		}
+		return err
+	})
+	return body
+}
+
+func TestServiceRepeatsTheCheck(t *testing.T) {
+	port, err := rig.FreePort()
+	rig.Check(t, err)
+	address := fmt.Sprintf("127.0.0.1:%d", port)
+	health, metrics := "http://"+address+"/healthz", "http://"+address+"/metrics"
+	b := newBench(t, "watched", "check: {every: 1s}", "prepare: {onBattery: 1h}", "metrics: {listen: "+address+"}")
+	b.must(b.Service.Start())
+	b.serves(health, http.StatusOK, "watched: protected")
+	ups := fmt.Sprintf(`{node="watched",ups=%q}`, b.UPS.Address())
+	b.serves(metrics, http.StatusOK, `lastcall_protected{node="watched"} 1`, `lastcall_phase{node="watched",phase="watching"} 1`,
+		"lastcall_ups_runtime_seconds"+ups+" 900", "lastcall_ups_charge_ratio"+ups+" 1")
+
+	b.Operator.StopWebhook()
+	b.serviceFinds("webhook-down")
+	b.serves(health, http.StatusServiceUnavailable, "  error webhook-down")
+	scrape := b.serves(metrics, http.StatusOK, `lastcall_protected{node="watched"} 0`, `lastcall_findings{code="webhook-down",node="watched",severity="error"} 1`)
+	rig.Eventually(t, "it is logged", func() error { return matchesLog(b, "webhook-down") })
+	b.must(b.Link.Refuse())
+	b.serviceFinds("api-unreachable")
+	b.must(b.Link.Pass())
+	b.must(b.Operator.Start())
+	b.serviceFinds("")
+	b.NUT.Stop()
+	b.serviceFinds("ups-unreadable")
+	b.serves(metrics, http.StatusOK, "lastcall_ups_up"+ups+" 0")
+	b.must(b.NUT.Start())
+	b.serves(health, http.StatusOK, "watched: protected")
+	rig.Eventually(t, "its end is logged", func() error { return matchesLog(b, "a finding is gone") })
+	b.expectNoWrites(0, "leases")
+
+	text, err := os.ReadFile(rules)
+	b.must(err)
+	for _, name := range regexp.MustCompile(`lastcall_\w+`).FindAllString(string(text), -1) {
+		if !strings.Contains(scrape, "\n"+name+"{") {
+			t.Errorf("the alert rules use %s, which the service does not export", name)
+		}
+	}
+	promtool(t, scrape, "check", "metrics")
+}
+
+// BenchmarkIdleMemory reports the service's resident memory once it has checked
+// a cluster of 2000 targets many times, with the metrics on.
+func BenchmarkIdleMemory(bm *testing.B) {
+	port, err := rig.FreePort()
+	rig.Check(bm, err)
+	b := newBench(bm, "large", "check: {every: 1s}", fmt.Sprintf("metrics: {listen: 127.0.0.1:%d}", port))
+	for i := range 2000 {
+		b.apply(b.deployment(fmt.Sprint("web-", i)))
+	}
+	b.must(b.Service.Start())
+	const surveys, dryRunsEach = 10, 7
+	rig.Eventually(bm, "the service has checked", func() error {
+		b.serves(fmt.Sprintf("http://127.0.0.1:%d/metrics", port), http.StatusOK)
+		if dryRuns := b.expectNoWrites(0, "leases"); dryRuns < surveys*dryRunsEach {
+			return fmt.Errorf("%d dry runs", dryRuns)
+		}
+		return nil
+	})
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", b.Service.Process().PID()))
+	b.must(err)
+	for field, unit := range map[string]string{"VmRSS:": "MB-resident", "VmHWM:": "MB-peak", "RssAnon:": "MB-private"} {
+		_, rest, _ := strings.Cut(string(status), field)
+		var kilobytes float64
+		_, err := fmt.Sscan(rest, &kilobytes)
+		b.must(err)
+		bm.ReportMetric(kilobytes/1024, unit)
+	}
+}

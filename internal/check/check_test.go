@@ -1,0 +1,104 @@
+package check
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/lastcall-project/lastcall/internal/agent"
+	"github.com/lastcall-project/lastcall/internal/config"
+	"github.com/lastcall-project/lastcall/internal/nut"
+	"github.com/lastcall-project/lastcall/internal/power"
+	"github.com/lastcall-project/lastcall/internal/preview"
+	"github.com/lastcall-project/lastcall/pkg/hook"
+)
+
+func TestManualExplainsEveryFinding(t *testing.T) {
+	text, err := os.ReadFile("../../docs/troubleshooting.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	var declared, explained []string
+	for _, f := range faults {
+		declared = append(declared, f.code+" "+string(f.severity))
+	}
+	for _, row := range regexp.MustCompile("(?m)^\\| `([a-z-]+)` \\| (error|warning) \\|").FindAllStringSubmatch(string(text), -1) {
+		explained = append(explained, row[1]+" "+row[2])
+	}
+	if !slices.Equal(declared, explained) {
+		t.Errorf("declared:\n%q\nin docs/troubleshooting.md:\n%q", declared, explained)
+	}
+}
+
+func judged(cfg *config.Config, took time.Duration) []Finding {
+	policy := agent.Policy(cfg)
+	state := preview.Observe(policy.Power, []nut.Update{{Reading: power.Reading{Status: "OL", Runtime: "1800"}}})
+	return supply{cfg, policy, map[string]time.Duration{"hook db": took}, 0, state.Supplies[0]}.judge(nil, nil)
+}
+
+func TestAdviceForASlowHookIsEnough(t *testing.T) {
+	cfg := new(config.Default())
+	cfg.Kubernetes.Kubeconfig = "kubeconfig"
+	cfg.UPS, cfg.Hooks = []config.UPS{config.DefaultUPS()}, []config.Hook{{Name: "db", At: hook.AtPrepare, Timeout: time.Minute}}
+	if findings := judged(cfg, 4*time.Second); len(findings) > 0 {
+		t.Errorf("a quick hook gives %v", findings)
+	}
+	findings := judged(cfg, 40*time.Second)
+	if len(findings) != 1 || findings[0].Code != cutEarly.code {
+		t.Fatalf("a slow hook gives %v", findings)
+	}
+	advice := regexp.MustCompile(`cutAfter to (\w+) and halt.deadline to (\w+)\.$`).FindStringSubmatch(findings[0].Remedy)
+	if advice == nil {
+		t.Fatal(findings[0].Remedy)
+	}
+	var errs [2]error
+	cfg.UPS[0].CutAfter, errs[0] = time.ParseDuration(advice[1])
+	cfg.Halt.Deadline, errs[1] = time.ParseDuration(advice[2])
+	if findings := judged(cfg, 40*time.Second); len(findings) > 0 || errors.Join(errs[:]...) != nil {
+		t.Errorf("after %q: %v %v", advice[0], findings, errs)
+	}
+	cfg.UPS[0].ShutdownReturn = 10 * time.Second
+	if findings := judged(cfg, 0); len(findings) != 1 || !strings.Contains(findings[0].Remedy, "shutdownReturn to 1m") {
+		t.Errorf("an early cut of our own gives %v", findings)
+	}
+}
+
+func TestKubeletGraceReadsDropIns(t *testing.T) {
+	dir := t.TempDir()
+	for name, text := range map[string]string{
+		"kubelet.yaml": "shutdownGracePeriod: 30s\n",
+		"10.conf":      `{"shutdownGracePeriod": "0s", "shutdownGracePeriodByPodPriority": [{"shutdownGracePeriodSeconds": 5}, {"shutdownGracePeriodSeconds": 15}]}`,
+	} {
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	arguments := []string{"kubelet", "--config", filepath.Join(dir, "kubelet.yaml")}
+	if got := kubeletGrace(arguments); got != 30*time.Second {
+		t.Errorf("got %s from the file", got)
+	}
+	if got := kubeletGrace(append(arguments, "--config-dir="+dir)); got != 20*time.Second {
+		t.Errorf("got %s with the drop-in", got)
+	}
+}
+
+func TestDefaultsOwnedByAClientSideApplyAreNotDeclared(t *testing.T) {
+	argo, path := gitOpsTools[1], []string{"spec", "replicas"}
+	for applied, want := range map[string]bool{`{"spec": {"replicas": 2}}`: true, `{"spec": {}}`: false} {
+		object := hook.Object{"metadata": map[string]any{
+			"annotations": map[string]any{"kubectl.kubernetes.io/last-applied-configuration": applied},
+			"managedFields": []any{map[string]any{
+				"manager": "argocd-controller", "operation": "Update",
+				"fieldsV1": map[string]any{"f:spec": map[string]any{"f:replicas": map[string]any{}}},
+			}},
+		}}
+		if got := argo.declares(object, path); got != want {
+			t.Errorf("%s: declared is %t", applied, got)
+		}
+	}
+}
