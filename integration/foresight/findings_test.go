@@ -123,6 +123,11 @@ func provokeTiming(b *bench) {
 	b.must(b.UPS.SetRuntime(15 * time.Minute))
 	b.setting("prepare: {onBattery: 'off', chargeBelow: 'off', runtimeBelow: 'off'}", "prepare: {onBattery: 5m}", "prepare-too-late", "up to 2m")
 	b.setting(b.upsWith("cutAfter: 20s"), b.upsWith("cutAfter: 1m50s"), "cut-too-soon", "HOSTSYNC 45 ", "offdelay = 60 ", "cutAfter to 1m50s")
+	storage := b.hooks() + b.scaleHook("storage", "tier=web") + "at: halt\n"
+	b.edit(storage)
+	b.expect("cut-too-soon", "no time for the drain", "cutAfter to 1m50s")
+	b.edit(storage, b.upsWith("cutAfter: 1m50s"))
+	b.expect("")
 	b.setting("halt: {onBattery: 5m}", "halt: {onBattery: 5m}\nhost: {action: reboot}", "halt-strands-host")
 	primary := b.upsWith("role: primary, username: " + rig.NUTAdmin + ", password: " + rig.NUTAdminPassword)
 	b.setting(primary, primary+"host: {powerDownFlag: killpower}", "halt-strands-host", "primary")

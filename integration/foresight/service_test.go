@@ -97,13 +97,22 @@ func TestServiceRepeatsTheCheck(t *testing.T) {
 	b.must(b.Link.Pass())
 	b.must(b.Operator.Start())
 	b.serviceFinds("")
+	// The service has little of a large cluster in hand, and draws no conclusion from that.
+	for i := range 40 {
+		b.apply(strings.Replace(b.deployment(fmt.Sprint("other-", i)), "tier: web", "tier: other", 1))
+	}
+	b.apply("{apiVersion: v1, kind: Node, metadata: {name: forgotten}}")
+	b.serviceFinds("node-without-service")
+	b.remove("/api/v1/nodes/forgotten")
+	b.serviceFinds("")
 	b.NUT.Stop()
 	b.serviceFinds("ups-unreadable")
 	b.serves(metrics, http.StatusOK, "lastcall_ups_up"+ups+" 0")
 	b.must(b.NUT.Start())
 	b.serves(health, http.StatusOK, "watched: protected")
 	rig.Eventually(t, "its end is logged", func() error { return matchesLog(b, "a finding is gone") })
-	b.expectNoWrites(0, "leases")
+	// The Events are the service's word of the silent UPS.
+	b.expectNoWrites(0, "leases", "events")
 
 	text, err := os.ReadFile(rules)
 	b.must(err)

@@ -34,7 +34,8 @@ type surveyor struct {
 	denied denials
 }
 
-func (c *checker) survey(ctx context.Context, hostWorks bool) {
+// survey returns false if it could not even begin.
+func (c *checker) survey(ctx context.Context, hostWorks bool) bool {
 	ctx, cancel := context.WithTimeout(ctx, surveyLimit)
 	defer cancel()
 	if hostWorks {
@@ -43,7 +44,7 @@ func (c *checker) survey(ctx context.Context, hostWorks bool) {
 	denied, err := c.checkPermissions(ctx)
 	if err != nil {
 		c.found(unfinished.of("The cluster", err))
-		return
+		return false
 	}
 	s := surveyor{checker: c, view: c.kube.Open(), denied: denied}
 	defer s.view.Close()
@@ -76,6 +77,7 @@ func (c *checker) survey(ctx context.Context, hostWorks bool) {
 	if err := s.checkOperators(ctx); err != nil {
 		c.found(unfinished.of("The operators", err))
 	}
+	return true
 }
 
 func (s surveyor) reader(needs []hook.Need) reader {

@@ -144,7 +144,7 @@ func (f Finding) advising(advice string) Finding {
 	return f
 }
 
-func (f Finding) key() string { return f.Code + " " + f.subject }
+func (f Finding) same(other Finding) bool { return f.Code == other.Code && f.subject == other.subject }
 
 func rank(code string) int {
 	return slices.IndexFunc(faults, func(f fault) bool { return f.code == code })

@@ -5,6 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"net"
+	"net/http"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -32,12 +35,13 @@ func (s surveyor) checkHooks(ctx context.Context, hooks []config.Hook) {
 		switch err := s.checkHook(ctx, h); {
 		case errors.Is(err, errNoMatch) || errors.Is(err, hook.ErrNoSuchType):
 			idle[document] = err
-		case err != nil:
+			continue
+		case unanswered(err):
 			s.found(unfinished.of("Hook "+h.Name, err))
-			fallthrough
-		default:
-			busy[document] = true
+		case err != nil:
+			s.found(hookFails.of(h.Name, err))
 		}
+		busy[document] = true
 	}
 	for _, h := range hooks {
 		if document := cmp.Or(h.PartOf, h.Name); !busy[document] {
@@ -117,7 +121,7 @@ func (s surveyor) dryRun(ctx context.Context, h config.Hook, changes []change) e
 	}
 	_ = trying.Wait() // The errors are in errs.
 	var refusals []string
-	var unanswered error
+	var lost error
 	for i, err := range errs {
 		object := describe(changes[i].object.Ref())
 		switch {
@@ -125,33 +129,33 @@ func (s surveyor) dryRun(ctx context.Context, h config.Hook, changes []change) e
 		case errors.Is(err, hook.ErrWebhookDown):
 			s.found(webhookDown.of("hook "+h.Name, object+": "+err.Error()))
 			return nil
-		case refused(err):
+		case !unanswered(err):
 			refusals = append(refusals, object+": "+strings.TrimSuffix(err.Error(), "."))
 		default:
-			unanswered = err
+			lost = err
 		}
 	}
 	if len(refusals) > 0 {
 		s.found(changeRefused.of("hook "+h.Name, some(refusals, 2)))
 	}
-	return unanswered
+	return lost
 }
 
-// refused tells an answer about the change from a server that gave none.
-func refused(err error) bool {
-	answered := errors.As(err, new(*apierrors.StatusError)) || errors.Is(err, errUnrecordable)
-	return answered && !apierrors.IsTooManyRequests(err) && !apierrors.IsTimeout(err) && !apierrors.IsServerTimeout(err) && !apierrors.IsServiceUnavailable(err)
+// unanswered tells a server that gave no answer from one that said no.
+func unanswered(err error) bool {
+	var status apierrors.APIStatus
+	if errors.As(err, &status) {
+		code := status.Status().Code
+		return code == http.StatusTooManyRequests || code >= http.StatusInternalServerError
+	}
+	return errors.As(err, new(net.Error)) || errors.Is(err, context.Canceled) || errors.Is(err, io.ErrUnexpectedEOF)
 }
-
-var errUnrecordable = errors.New("it cannot be recorded")
 
 func (s surveyor) try(ctx context.Context, h config.Hook, c change) error {
 	planned := undo.Change{Hook: h.Name, Cause: hook.CauseDrill, Wave: h.Wave, Holder: undo.Holder{ID: "check:" + s.Node}, Set: c.set}
 	write, err := planned.Plan(c.object, nil)
-	if err != nil {
-		return fmt.Errorf("%w: %w", errUnrecordable, err)
-	} else if write == nil {
-		return nil
+	if err != nil || write == nil {
+		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, askLimit)
 	defer cancel()

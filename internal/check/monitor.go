@@ -94,20 +94,17 @@ func (m *Monitor) Run(ctx context.Context) {
 }
 
 func (m *Monitor) logChanges(before, now []Finding) {
-	has := func(findings []Finding, f Finding) bool {
-		return slices.ContainsFunc(findings, func(other Finding) bool { return other.key() == f.key() })
-	}
 	for _, f := range now {
 		level := zap.WarnLevel
 		if f.Severity == Error {
 			level = zap.ErrorLevel
 		}
-		if !has(before, f) {
+		if !slices.ContainsFunc(before, f.same) {
 			m.agent.Log.Log(level, f.Cause, zap.String("finding", f.Code), zap.String("remedy", f.Remedy))
 		}
 	}
 	for _, f := range before {
-		if !has(now, f) {
+		if !slices.ContainsFunc(now, f.same) {
 			m.agent.Log.Info("a finding is gone", zap.String("finding", f.Code), zap.String("of", f.subject))
 		}
 	}
@@ -186,8 +183,16 @@ func (m *Monitor) probe(ctx context.Context, survey bool) (reachWell, surveyWell
 		return reachWell, false
 	}
 	defer debug.FreeOSMemory()
-	c.survey(ctx, hostWorks)
-	return reachWell, keep(&m.surveyed)
+	began := c.survey(ctx, hostWorks)
+	if !began {
+		// What could not be looked at again is not known to be mended.
+		for _, f := range m.surveyed {
+			if !slices.ContainsFunc(c.Findings, f.same) {
+				c.found(f)
+			}
+		}
+	}
+	return reachWell, keep(&m.surveyed) && began
 }
 
 func pause(ctx context.Context, d time.Duration) bool {

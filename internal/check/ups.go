@@ -12,6 +12,7 @@ import (
 	"github.com/lastcall-project/lastcall/internal/preview"
 	"github.com/lastcall-project/lastcall/internal/sequence"
 	"github.com/lastcall-project/lastcall/internal/term"
+	"github.com/lastcall-project/lastcall/pkg/hook"
 )
 
 // finalDelay is upsmon's pause between its wait for secondaries and its own stop.
@@ -108,6 +109,15 @@ func (s supply) hooksTook() (sum time.Duration) {
 	return sum
 }
 
+// stopsStorageUndrained says that a clock drops the drain that a later hook relies on.
+func (s supply) stopsStorageUndrained(clock time.Duration) bool {
+	changesCluster := func(h config.Hook) bool {
+		return h.At == hook.AtHalt && slices.ContainsFunc(h.Hook.Needs(), func(need hook.Need) bool { return len(need.Fields) > 0 })
+	}
+	return slices.ContainsFunc(s.cfg.Hooks, changesCluster) &&
+		slices.ContainsFunc(s.policy.Plan.Schedule(clock), func(slot sequence.Slot) bool { return slot.Dropped })
+}
+
 // cut compares the time until the outlets go dead with what the host needs.
 func (s supply) cut() []Finding {
 	ups, reserve := s.ups(), s.policy.Reserve
@@ -124,12 +134,14 @@ func (s supply) cut() []Finding {
 		why = fmt.Sprintf("the steps and the host need %s", term.Duration(clock+reserve))
 	case took > s.hooksShare(clock):
 		why = fmt.Sprintf("that leaves the hooks %s and they have taken %s", term.Duration(s.hooksShare(clock)), term.Duration(took))
+	case s.stopsStorageUndrained(clock):
+		why = "that leaves no time for the drain, so the hooks at halt would stop what pods still use"
 	default:
 		return nil
 	}
 	// A hook falls back after two thirds of its time.
 	wanted := s.policy.Deadline
-	for s.hooksShare(wanted) < took*3/2 {
+	for s.hooksShare(wanted) < took*3/2 || s.stopsStorageUndrained(wanted) {
 		wanted += 5 * time.Second
 	}
 	// Many UPSes round their delay down to whole minutes.
