@@ -6,6 +6,8 @@ ups:
   - address: ups@nas.lan
     username: monuser
     password: change-me
+    # Stopping Ceph needs more than stock NUT's 45s. Make the UPS really wait this long.
+    cutAfter: 90s
 kubernetes:
   kubeconfig: /etc/lastcall/kubeconfig
 ---
@@ -41,12 +43,19 @@ kind: Hook
 name: databases
 cnpg: {}
 ---
-# Sets noout after the databases, and stops Ceph at the halt. On the way back,
-# the databases wait until Ceph is clean.
+# Sets noout after the databases. On the way back, they wait until Ceph is clean.
 apiVersion: v1alpha1
 kind: Hook
 name: ceph
 recipe: rook-ceph
+namespaces: [rook-ceph]
+---
+# At the halt. Leave it out unless the hooks above stop every user of Ceph:
+# they miss DaemonSets, running Jobs, and what other operators run.
+apiVersion: v1alpha1
+kind: Hook
+name: stop
+recipe: rook-ceph-daemons
 namespaces: [rook-ceph]
 ---
 # On the way back, before all else.

@@ -60,6 +60,15 @@ func TestASilentCheckIsRepeatedUntilTimeIsShort(t *testing.T) {
 	runs(t, b.Next(hook.Fallback, "do", "", silence), "set", true)
 }
 
+func TestACheckThatCannotTellIsNoReasonToAct(t *testing.T) {
+	b := bench(t, "{targets: {selector: app=tools}, check: {command: [get], expect: json.set}, do: {command: [set]}}")
+	b.Next(hook.Stop, "do", "")
+	b.Next(hook.Stop, "wait", "not JSON", no)
+	b.Later()
+	runs(t, b.Next(hook.Stop, "do", ""), "get", false)
+	runs(t, b.Next(hook.Stop, "do", "", hook.Result{Output: `{"set": false}`}), "set", false)
+}
+
 func TestAttemptsThenFallbackThenFailureForGood(t *testing.T) {
 	b := bench(t, flag+"fallback: {command: [force]}")
 	b.Next(hook.Stop, "do", "")

@@ -23,7 +23,7 @@ func TestSecretsStayOutOfWhatIsShown(t *testing.T) {
 
 func TestProxyNeedsFollowTheMethods(t *testing.T) {
 	h, err := hooktest.Build(Kind, `
-targets: {names: [queue], namespaces: [shop]}
+targets: {names: [shop/queue]}
 do: {method: PUT, path: /pause, port: 80}
 undo: {method: DELETE, path: /pause, port: 80}`)
 	if err != nil {

@@ -18,5 +18,7 @@ wave: 31
 timeout: 3m
 scale:
   targets: {kind: StatefulSet, owner: MariaDB}
+  # What is on an emptyDir would go with the pods, even in a blip.
+  when: object.spec.?volumeClaimTemplates.orValue([]).exists(t, t.metadata.name == "storage")
   # Galera's pods turn Ready only after the operator has recovered the cluster.
   waitReady: false

@@ -6,6 +6,8 @@ wave: 30
 timeout: 5m
 patch:
   targets: {apiVersion: psmdb.percona.com/v1, kind: PerconaServerMongoDB}
+  # What is on an emptyDir would go with the pods, even in a blip.
+  when: object.spec.?replsets.orValue([]).all(r, !r.?volumeSpec.?emptyDir.hasValue())
   set: {spec: {pause: true}}
   # "paused" only says that no pod is Ready, so the pods are awaited too.
   until: object.status.state == "paused"

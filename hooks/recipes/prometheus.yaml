@@ -1,4 +1,4 @@
-# Stops the Prometheus operator's servers. Alertmanager runs on, to deliver the last alerts.
+# Stops the Prometheus operator's servers that have a volume. Alertmanager runs on, to deliver the last alerts.
 apiVersion: v1alpha1
 kind: Hook
 name: servers
@@ -7,4 +7,6 @@ timeout: 2m
 scale:
   # Not through the scale subresource, which counts shards.
   targets: {apiVersion: monitoring.coreos.com/v1, kind: Prometheus, resource: prometheuses}
+  # What is on an emptyDir would go with the pods, even in a blip.
+  when: object.spec.?storage.?volumeClaimTemplate.hasValue() && !has(object.spec.storage.emptyDir) && !has(object.spec.storage.ephemeral)
   pods: app.kubernetes.io/name=prometheus,operator.prometheus.io/name={name}

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lastcall-project/lastcall/hooks/internal/expr"
 	"github.com/lastcall-project/lastcall/hooks/internal/target"
 	"github.com/lastcall-project/lastcall/pkg/hook"
 )
@@ -21,6 +22,7 @@ var Kind = hook.Kind{
 
 type spec struct {
 	Targets   target.Spec `yaml:"targets" doc:"What to scale. Without a kind: Deployments and StatefulSets."`
+	When      string      `yaml:"when" doc:"CEL on the object as it was. Those for which it is not true are left alone."`
 	Replicas  int         `yaml:"replicas" doc:"How many pods to keep. What has fewer is not scaled up."`
 	Field     string      `yaml:"field" doc:"Dotted path of the count, for a custom kind."`
 	Pods      string      `yaml:"pods" doc:"Label selector of a target's pods, with {name} for its name. Default: the pods that it owns."`
@@ -48,11 +50,16 @@ func (s *spec) Hook() (hook.Hook, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &scaler{Workloads: workloads, field: field, replicas: int64(s.Replicas), waitReady: s.WaitReady}, nil
+	when, err := expr.OnObject("when", s.When)
+	if err != nil {
+		return nil, err
+	}
+	return &scaler{Workloads: workloads, when: when, field: field, replicas: int64(s.Replicas), waitReady: s.WaitReady}, nil
 }
 
 type scaler struct {
 	*target.Workloads
+	when      *expr.Condition
 	field     []string
 	replicas  int64
 	waitReady bool
@@ -73,6 +80,9 @@ func (h *scaler) Next(ctx context.Context, r hook.Reader, run hook.Run, t hook.T
 	}
 	if why, err := h.Spared(ctx, r, run, t); err != nil || why != "" {
 		return hook.Step{Done: err == nil, Why: why}, err
+	}
+	if unmet := h.when.Unmet(ctx, t.Original); unmet != "" && !t.Held {
+		return hook.Step{Done: true, Why: "left alone, since this is not true: " + unmet}, nil
 	}
 
 	var step hook.Step

@@ -68,6 +68,7 @@ func TestWhatIsLeftAlone(t *testing.T) {
 		{"targets: {namespaces: [ns]}", operator, "done", "an operator", false},
 		{"targets: {names: [x]}", operator, "wait", "scale to 0", true},
 		{"targets: {namespaces: [ns], essential: true}", operator, "wait", "scale to 0", true},
+		{"{targets: {names: [x]}, when: object.spec.replicas > 1}", operator, "done", "left alone", false},
 		{"{targets: {names: [x]}, replicas: 2}", operator, "done", "scaled to 1", false},
 		{
 			"targets: {names: [x]}", workload("StatefulSet", "name: x", "replicas: 1, persistentVolumeClaimRetentionPolicy: {whenScaled: Delete}"),

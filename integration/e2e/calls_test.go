@@ -96,12 +96,18 @@ func testCallsIntoPods(t *testing.T, lab *node.Lab) {
 	expect(map[string]int{"a flag": 0, "undone": 2, "POST pause now": 1, "GET resume": 1})
 }
 
-// The recipe's parts are moved to prepare, so that the node need not reboot.
+// The daemons are moved to prepare, so that the node need not reboot.
 const rookHooks = `
 apiVersion: v1alpha1
 kind: Hook
 name: ceph
 recipe: rook-ceph
+timeout: 3m
+---
+apiVersion: v1alpha1
+kind: Hook
+name: daemons
+recipe: rook-ceph-daemons
 at: prepare
 timeout: 3m
 ---

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -90,7 +91,7 @@ var specimens = map[string][]specimen{
 	}},
 	"prometheus": {{
 		schema: schema{"prometheus.yaml", "monitoring.coreos.com", "v1", "Prometheus", "prometheuses"},
-		spec:   "{retention: 1d}", held: "{spec: {replicas: 0}}",
+		spec:   "{storage: {volumeClaimTemplate: {spec: " + volumeSpec + "}}}", held: "{spec: {replicas: 0}}",
 		podLabels: "{app.kubernetes.io/name: prometheus, operator.prometheus.io/name: x}",
 	}},
 }
@@ -208,6 +209,26 @@ func holds(object hook.Object, patch map[string]any) (err error) {
 	return err
 }
 
+func TestRecipesLeaveDataOnAnEmptyDirRunning(t *testing.T) {
+	t.Parallel()
+	for recipe, spec := range map[string]string{
+		"prometheus":      "{retention: 1d}",
+		"percona-xtradb":  "{pxc: {size: 3, volumeSpec: {emptyDir: {}}}}",
+		"percona-mongodb": "{image: x, replsets: [{name: a, size: 3, volumeSpec: {emptyDir: {}}}]}",
+	} {
+		t.Run(recipe, func(t *testing.T) {
+			s, o := newScenario(t), specimen{schema: specimens[recipe][0].schema, spec: spec}
+			s.install(o.schema)
+			s.apply(o.manifest(s, "{}"))
+			untouched := s.unchanged(o.path("x"))
+			s.watch("name: r\nnamespaces: [$NS]\nrecipe: " + recipe)
+			s.power("OB", "holding")
+			s.logs("left alone")
+			s.must(untouched())
+		})
+	}
+}
+
 func TestLonghornRecipeHoldsTheHaltAndTheRestore(t *testing.T) {
 	s := newScenario(t)
 	volume, node := schema{"longhorn.yaml", "longhorn.io", "v1beta2", "Volume", "volumes"}, schema{"longhorn.yaml", "longhorn.io", "v1beta2", "Node", "nodes"}
@@ -240,13 +261,29 @@ func TestLonghornRecipeHoldsTheHaltAndTheRestore(t *testing.T) {
 func TestMariaDBRecipeScalesOnlyTheOperatorsStatefulSets(t *testing.T) {
 	s := newScenario(t)
 	const owned = "namespace: $NS, ownerReferences: [{apiVersion: k8s.mariadb.com/v1alpha1, kind: MariaDB, name: x, uid: x, controller: true}]"
-	s.apply(strings.Replace(workload("StatefulSet", "db", 1, ""), "namespace: $NS", owned, 1), workload("StatefulSet", "other", 1, ""))
-	s.await("both run", func() error { return errors.Join(s.pods("db", 1)(), s.pods("other", 1)()) })
+	const storage = "volumeClaimTemplates: [{metadata: {name: storage}, spec: " + volumeSpec + "}],"
+	own := func(manifest string) string { return strings.Replace(manifest, "namespace: $NS", owned, 1) }
+	s.apply(own(workload("StatefulSet", "db", 1, storage)), own(workload("StatefulSet", "ephemeral", 1, "")), workload("StatefulSet", "other", 1, storage))
+	spared := func() error { return errors.Join(s.pods("ephemeral", 1)(), s.pods("other", 1)()) }
+	s.await("all run", func() error { return errors.Join(s.pods("db", 1)(), spared()) })
 	restored := s.unchanged(statefulSets+"db", statefulSets+"other")
 	s.watch("name: r\nrecipe: mariadb\nnamespaces: [$NS]\noverride: {suspend: null}")
 
 	s.power("OB", "holding")
-	s.must(errors.Join(s.pods("db", 0)(), s.pods("other", 1)()))
+	s.must(errors.Join(s.pods("db", 0)(), spared()))
 	s.power("OL", "watching")
 	s.must(restored())
+}
+
+func TestInitDoesNotProposeToStopCeph(t *testing.T) {
+	s := newScenario(t)
+	s.apply(strings.Replace(workload("Deployment", "rook-ceph-mon", 0, ""), "namespace: $NS", "namespace: $NS, labels: {app: rook-ceph-mon}", 1))
+	binary, err := rig.Binary()
+	s.must(err)
+	command := exec.CommandContext(t.Context(), binary, "init", "--ups", s.UPS.Address(), "--kubeconfig", s.API.AdminKubeconfig())
+	command.Dir, command.Env = t.TempDir(), []string{}
+	out, err := command.CombinedOutput()
+	if err != nil || !strings.Contains(string(out), "not proposing the hook rook-ceph-daemons") {
+		t.Fatalf("error %v after:\n%s", err, out)
+	}
 }

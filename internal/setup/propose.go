@@ -40,6 +40,13 @@ func (c candidate) document(namespaces []string) string {
 	return text
 }
 
+// stopsStorage says that the candidate changes something at the halt.
+func (c candidate) stopsStorage() bool {
+	return slices.ContainsFunc(c.hooks, func(h config.Hook) bool {
+		return h.At == hook.AtHalt && slices.ContainsFunc(h.Hook.Needs(), func(need hook.Need) bool { return len(need.Fields) > 0 })
+	})
+}
+
 func candidates(catalog config.Catalog) []candidate {
 	var all, sound []candidate
 	for _, kind := range catalog.Kinds {
@@ -86,6 +93,8 @@ func (s *setup) proposeHooks(ctx context.Context) (string, error) {
 		switch found, namespaces, err := s.lookFor(ctx, c); {
 		case err != nil:
 			return "", fmt.Errorf("looking for %s: %w; name the hooks with --hook instead", c.name, err)
+		case found && c.stopsStorage():
+			s.say("not proposing the hook %s, which is safe only with hooks for all its users; see \"lastcall recipes\"", c.name)
 		case found:
 			s.say("proposing the hook %s", c.name)
 			text += c.document(namespaces)

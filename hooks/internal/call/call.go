@@ -5,6 +5,7 @@ package call
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"strconv"
 	"strings"
 	"time"
@@ -104,9 +105,10 @@ func (c *Call) Problem(ctx context.Context, results []hook.Result) (problem stri
 		outcome, succeeded = "status ", result.Code >= 200 && result.Code < 300
 	}
 	outcome += strconv.Itoa(result.Code)
+	answered = !c.isHTTP || result.Code < http.StatusInternalServerError
 	if c.expect != nil {
-		unmet := c.expect.UnmetBy(ctx, result)
-		if unmet == "" {
+		var unmet string
+		if unmet, answered = c.expect.UnmetBy(ctx, result); unmet == "" {
 			return "", true
 		}
 		outcome += ", but expected " + unmet
@@ -116,7 +118,7 @@ func (c *Call) Problem(ctx context.Context, results []hook.Result) (problem stri
 	if !succeeded {
 		outcome += Excerpt(result)
 	}
-	return outcome, true
+	return outcome, answered
 }
 
 // Excerpt gives ": " and the beginning of what a failed call said, quoted so

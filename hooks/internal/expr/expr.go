@@ -85,11 +85,13 @@ func (c *Condition) String() string { return c.source }
 // the condition, and why it could not be evaluated if that is so: a field that
 // is missing now may well be there later.
 func (c *Condition) Unmet(ctx context.Context, o hook.Object) string {
-	return c.unmet(ctx, map[string]any{"object": map[string]any(o)})
+	unmet, _ := c.unmet(ctx, map[string]any{"object": map[string]any(o)})
+	return unmet
 }
 
-// UnmetBy is Unmet for the result of an action.
-func (c *Condition) UnmetBy(ctx context.Context, result hook.Result) string {
+// UnmetBy is Unmet for the result of an action. Decided is false if the
+// condition came out neither true nor false.
+func (c *Condition) UnmetBy(ctx context.Context, result hook.Result) (unmet string, decided bool) {
 	return c.unmet(ctx, map[string]any{
 		"code":   result.Code,
 		"output": result.Output,
@@ -103,18 +105,18 @@ func (c *Condition) UnmetBy(ctx context.Context, result hook.Result) string {
 	})
 }
 
-func (c *Condition) unmet(ctx context.Context, variables map[string]any) string {
+func (c *Condition) unmet(ctx context.Context, variables map[string]any) (unmet string, decided bool) {
 	if c == nil {
-		return ""
+		return "", true
 	}
 	value, _, err := c.program.ContextEval(ctx, variables)
 	switch {
 	case err != nil:
-		return fmt.Sprintf("%s (%v)", c.source, err)
+		return fmt.Sprintf("%s (%v)", c.source, err), false
 	case value == types.True:
-		return ""
+		return "", true
 	case value == types.False:
-		return c.source
+		return c.source, true
 	}
-	return fmt.Sprintf("%s (it gives %s, not true or false)", c.source, value.Type().TypeName())
+	return fmt.Sprintf("%s (it gives %s, not true or false)", c.source, value.Type().TypeName()), false
 }

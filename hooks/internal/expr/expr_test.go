@@ -34,10 +34,10 @@ func TestConditionOnResult(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got := condition.UnmetBy(t.Context(), hook.Result{Output: `{"up": 3}`}); got != "" {
+	if got, _ := condition.UnmetBy(t.Context(), hook.Result{Output: `{"up": 3}`}); got != "" {
 		t.Errorf("unmet: %s", got)
 	}
-	if got := condition.UnmetBy(t.Context(), hook.Result{Output: "<html>"}); !strings.Contains(got, "not JSON") {
+	if got, decided := condition.UnmetBy(t.Context(), hook.Result{Output: "<html>"}); decided || !strings.Contains(got, "not JSON") {
 		t.Errorf("got %q for HTML", got)
 	}
 }

@@ -53,7 +53,24 @@ func (f Filter) Matcher(prefix string) (*Matcher, error) {
 	if exclude.Empty() {
 		exclude = labels.Nothing()
 	}
+	if len(f.Namespaces) == 0 {
+		f.Namespaces = namespacesOf(f.Names)
+	}
 	return &Matcher{filter: f, include: include, exclude: exclude}, nil
+}
+
+// namespacesOf keeps a hook's rights to the namespaces that its names give, if all give one.
+func namespacesOf(names []string) []string {
+	var namespaces []string
+	for _, name := range names {
+		namespace, _, found := strings.Cut(name, "/")
+		if !found {
+			return nil
+		}
+		namespaces = append(namespaces, namespace)
+	}
+	slices.Sort(namespaces)
+	return slices.Compact(namespaces)
 }
 
 func checkNames(prefix string, names, namespaces []string) error {

@@ -1,0 +1,51 @@
+# Stops Rook and Ceph's daemons at the halt. Only safe if hooks stop every user of Ceph first.
+#
+# The drain is no substitute: a short clock drops it. A volume that is still
+# mounted loses its last writes, and its unmount hangs.
+apiVersion: v1alpha1
+kind: Hook
+name: operator
+at: halt
+wave: 40
+timeout: 30s
+scale:
+  targets:
+    kind: Deployment
+    selector: app=rook-ceph-operator
+    essential: true
+---
+apiVersion: v1alpha1
+kind: Hook
+name: gateways
+at: halt
+wave: 41
+timeout: 30s
+scale:
+  targets:
+    kind: Deployment
+    selector: app in (rook-ceph-rgw,rook-ceph-mds,rook-ceph-nfs,rook-ceph-exporter,rook-ceph-crashcollector)
+    essential: true
+---
+apiVersion: v1alpha1
+kind: Hook
+name: osds
+at: halt
+wave: 42
+timeout: 30s
+scale:
+  targets:
+    kind: Deployment
+    selector: app in (rook-ceph-osd,rook-ceph-mgr)
+    essential: true
+---
+apiVersion: v1alpha1
+kind: Hook
+name: mons
+at: halt
+wave: 43
+timeout: 30s
+scale:
+  targets:
+    kind: Deployment
+    selector: app=rook-ceph-mon
+    essential: true
