@@ -25,7 +25,7 @@ them, and writes a kubeconfig and, for Talos, a machine configuration patch.
 
 It overwrites no file, and without --apply it only reads the cluster.`,
 		Example: `  lastcall init --ups ups@nas.lan --username monuser --password-file password.txt --talos
-  lastcall init --from /etc/nut/upsmon.conf --apply
+  sudo lastcall init --kubeconfig ~/.kube/config --from /etc/nut/upsmon.conf --apply
   lastcall init --config /etc/lastcall --rbac-only --apply    # after editing hooks`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {

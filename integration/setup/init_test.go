@@ -130,6 +130,8 @@ func TestFirstInstallation(t *testing.T) {
 	rig.Check(t, api.Apply(ctx, fmt.Sprintf(definition, "postgresql.cnpg.io", "Cluster", "clusters")+
 		fmt.Sprintf(definition, "helm.toolkit.fluxcd.io", "Unrelated", "unrelateds")+
 		fmt.Sprintf(definition, "kustomize.toolkit.fluxcd.io", "Kustomization", "kustomizations")+
+		strings.Replace(fmt.Sprintf(definition, "longhorn.io", "Volume", "volumes"), "name: v1,", "name: v1beta2,", 1)+
+		"---\n{apiVersion: longhorn.io/v1beta2, kind: Volume, metadata: {name: data}}\n"+
 		"---\n{apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization, metadata: {name: apps}}\n"+
 		"---\n{apiVersion: postgresql.cnpg.io/v1, kind: Cluster, metadata: {name: db}, spec: {instances: 1}}"))
 	d.write("password", "hunter2 #1\r\n")
@@ -137,9 +139,9 @@ func TestFirstInstallation(t *testing.T) {
 	output := d.init(0, "--ups", "ups@nas.lan", "--username", "monuser", "--password-file", "password", "--namespace", namespace, "--dir", "out")
 	d.contains(output, "The cluster was not changed")
 	written := d.files()["out/config/config.yaml"]
-	d.contains(written, `password: "hunter2 #1"`, "# deadline: 45s", "cnpg:\n  # namespaces: [default]", "recipe: flux")
-	if hooks := strings.Count(written, "kind: Hook"); hooks != 2 {
-		t.Errorf("%d hooks are proposed for two operators:\n%s", hooks, written)
+	d.contains(written, `password: "hunter2 #1"`, "# deadline: 45s", "cnpg:\n  # namespaces: [default]", "recipe: flux", "recipe: longhorn")
+	if hooks := strings.Count(written, "kind: Hook"); hooks != 3 {
+		t.Errorf("%d hooks are proposed for three operators:\n%s", hooks, written)
 	}
 	for _, path := range []string{"/api/v1/namespaces/" + namespace, "/apis/rbac.authorization.k8s.io/v1/clusterroles/lastcall." + namespace} {
 		if err := api.Get(ctx, path, nil); !apierrors.IsNotFound(err) {
@@ -148,7 +150,7 @@ func TestFirstInstallation(t *testing.T) {
 	}
 
 	_, next, _ := strings.Cut(output, "  lastcall init ")
-	d.contains(d.init(0, strings.Fields(next)...), "out/config/* /etc/lastcall/")
+	d.contains(d.init(0, strings.Fields(next)...), "out/config/. /etc/lastcall/", "run init again with --server")
 	kubeconfig := d.files()["out/config/kubeconfig"]
 	d.may(true, kubeconfig, "patch", "postgresql.cnpg.io", "clusters", "default")
 	d.may(true, kubeconfig, "patch", "", "nodes", "")
@@ -225,6 +227,10 @@ configFiles:
       MONITOR ups@nas.lan 1 monuser hunter2 secondary
       SHUTDOWNCMD "/sbin/poweroff"
       FINALDELAY 5
+      CERTVERIFY 1
+      CERTPATH /usr/local/etc/nut/ca.pem
+  - mountPath: /usr/local/etc/nut/ca.pem
+    content: the authority
 `)
 	d.run(0, talosctl, "gen", "config", "test", "https://127.0.0.1:6443", "--output-types", "worker", "--config-patch", "@nut.yaml", "-o", "worker.yaml")
 	d.contains(d.init(0, "--from", "worker.yaml", "--hook", "cnpg", "--namespace", namespace, "--dir", "out", "--apply"), "FINALDELAY: not carried over", "talosctl")
@@ -232,12 +238,17 @@ configFiles:
 	d.run(0, talosctl, "machineconfig", "patch", "worker.yaml", "--patch", "@out/talos-patch.yaml", "-o", "patched.yaml")
 	d.run(0, talosctl, "validate", "--mode", "metal", "--strict", "--config", "patched.yaml")
 	mounted := mountedFiles(d.files()["patched.yaml"])
-	if mounted["/etc/lastcall/config.yaml"] != d.files()["out/config/config.yaml"] || len(mounted) != 2 {
+	if mounted["/etc/lastcall/config.yaml"] != d.files()["out/config/config.yaml"] || mounted["/etc/lastcall/nut-ca.pem"] != "the authority" || len(mounted) != 3 {
 		t.Errorf("the node would get %v", mounted)
 	}
+	d.contains(mounted["/etc/lastcall/config.yaml"], "caFile: nut-ca.pem")
 	kubeconfig := mounted["/etc/lastcall/kubeconfig"]
 	d.contains(kubeconfig, "server: https://127.0.0.1:7445")
 	d.may(true, strings.Replace(kubeconfig, "127.0.0.1:7445", api.HostPort(), 1), "patch", "postgresql.cnpg.io", "clusters", "default")
+
+	d.write("moved.yaml", strings.Replace(d.files()["worker.yaml"], "port: 7445", "port: 7446", 1))
+	d.init(0, "--from", "moved.yaml", "--hook", "cnpg", "--namespace", namespace, "--dir", "moved")
+	d.contains(d.files()["moved/talos-patch.yaml"], "server: https://127.0.0.1:7446")
 
 	// The machine configuration itself can be the source from now on.
 	d.contains(d.init(0, "--config", "patched.yaml", "--rbac-only"), "postgresql.cnpg.io", "namespace: "+namespace)

@@ -23,13 +23,31 @@ func ExtensionFiles(text, service string) []ExtensionFile {
 	return extensionFiles(parseDocuments(text, position{line: 1}), service)
 }
 
-func extensionFiles(documents []document, service string) []ExtensionFile {
-	var files []ExtensionFile
+// KubePrism returns what a machine configuration sets, if anything: the port, or
+// that KubePrism is off.
+func KubePrism(text string) (port string, off bool) {
+	for _, d := range machineDocuments(parseDocuments(text, position{line: 1})) {
+		if settings := d.root.get("machine").get("features").get("kubePrism"); settings != nil {
+			return settings.textAt("port"), slices.Contains(wordsForFalse, strings.ToLower(settings.textAt("enabled")))
+		}
+	}
+	return "", false
+}
+
+// machineDocuments unwraps the resource that talosctl prints.
+func machineDocuments(documents []document) []document {
 	for _, d := range documents {
 		if spec := d.root.get("spec"); spec != nil && d.root.get("metadata").textAt("type") == "MachineConfigs.config.talos.dev" {
 			// The active and the persistent configuration are both printed.
-			return extensionFiles(parseDocuments(spec.text, position{line: spec.line + 1}), service)
+			return parseDocuments(spec.text, position{line: spec.line + 1})
 		}
+	}
+	return documents
+}
+
+func extensionFiles(documents []document, service string) []ExtensionFile {
+	var files []ExtensionFile
+	for _, d := range machineDocuments(documents) {
 		list := d.root.get("configFiles")
 		if d.kind != "extensionserviceconfig" || d.name != service || list == nil {
 			continue

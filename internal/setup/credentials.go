@@ -16,8 +16,9 @@ import (
 )
 
 const (
-	// kubePrism is on every Talos node, and needs neither a VIP nor DNS.
-	kubePrism = "https://127.0.0.1:7445"
+	loopbackServer = "https://127.0.0.1:"
+	// kubePrism is on every Talos node by default, and needs neither a VIP nor DNS.
+	kubePrism = loopbackServer + "7445"
 	tokenWait = time.Minute
 )
 

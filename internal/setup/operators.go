@@ -37,7 +37,9 @@ func Operators(catalog config.Catalog) []Operator {
 	return operators
 }
 
-func changesCustomKind(need hook.Need) bool {
-	group, _, _ := strings.Cut(need.Type.APIVersion, "/")
-	return strings.Contains(group, ".") && !strings.HasSuffix(group, ".k8s.io") && len(need.Fields) > 0
+func changesCustomKind(need hook.Need) bool { return isCustomKind(need.Type) && len(need.Fields) > 0 }
+
+func isCustomKind(of hook.Type) bool {
+	group, _, _ := strings.Cut(of.APIVersion, "/")
+	return strings.Contains(group, ".") && !strings.HasSuffix(group, ".k8s.io")
 }

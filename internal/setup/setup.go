@@ -56,6 +56,7 @@ func inputErrorf(format string, args ...any) error { return InputError{fmt.Error
 const (
 	configFile     = "config/config.yaml"
 	kubeconfigFile = "config/kubeconfig"
+	authorityFile  = "config/nut-ca.pem"
 	rbacFile       = "rbac.yaml"
 	patchFile      = "talos-patch.yaml"
 )
@@ -68,6 +69,8 @@ type setup struct {
 	account rbac.Account
 	// written is the new configuration's text. It is nil for an existing one.
 	written []byte
+	// authority is the CA file that came with nut-client's configuration, or nil.
+	authority []byte
 }
 
 func (s *setup) say(format string, args ...any) {
@@ -86,6 +89,7 @@ func Run(ctx context.Context, options Options) error {
 	if err := s.configure(ctx); err != nil {
 		return err
 	}
+	s.advise()
 	s.account = rbac.Account{Namespace: s.cfg.Kubernetes.Namespace}
 	broken := errors.Join(s.cfg.Broken...)
 	if broken != nil && s.Apply {
@@ -145,6 +149,9 @@ func (s *setup) writeAll(ctx context.Context, objects []rbac.Object) error {
 	if s.written != nil {
 		files = append(files, file{configFile, s.written})
 	}
+	if s.authority != nil {
+		files = append(files, file{authorityFile, s.authority})
+	}
 	// An account that was applied earlier, perhaps by GitOps, already has a token.
 	secrets, err := s.credentials(ctx)
 	if err != nil {
@@ -173,6 +180,9 @@ func (s *setup) writeAll(ctx context.Context, objects []rbac.Object) error {
 	if err := s.write(secrets); err != nil {
 		return err
 	}
+	if secrets != nil {
+		s.adviseOnServer()
+	}
 	s.nextSteps(secrets != nil)
 	return nil
 }
@@ -194,8 +204,13 @@ func (s *setup) nextSteps(complete bool) {
 		s.say("\nThen, for each node whose image has the extension:")
 		s.say("  talosctl -n NODE patch machineconfig --patch @%s", path(patchFile))
 	case s.written != nil || filepath.Clean(s.Config) == filepath.Join(s.Dir, "config"):
-		s.say("\nThen, on each node:")
-		s.say("  sudo cp -n %s/* /etc/lastcall/ && sudo systemctl enable --now lastcall", path("config"))
+		if slices.ContainsFunc(s.cfg.UPS, func(ups config.UPS) bool { return ups.Role == "primary" }) {
+			s.say("\nThen, on the NUT primary only (other nodes need a configuration with role: secondary):")
+		} else {
+			s.say("\nThen, on each node:")
+		}
+		// No wildcard: after "sudo lastcall init", the user's shell cannot list the folder.
+		s.say("  sudo cp -Ri %s/. /etc/lastcall/ && sudo systemctl enable --now lastcall", path("config"))
 	default:
 		s.say("\nIf the nodes lack it, copy %s to where kubernetes.kubeconfig points.", path(kubeconfigFile))
 	}

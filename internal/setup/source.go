@@ -1,6 +1,7 @@
 package setup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -53,6 +54,11 @@ func (s *setup) loadExisting() (err error) {
 	}
 	if text, err := textfile.Read(s.Config); err == nil && len(config.ExtensionFiles(text, config.ExtensionName)) > 0 {
 		s.Talos = true
+		if !s.RBACOnly {
+			if err := s.followKubePrism(text); err != nil {
+				return InputError{err}
+			}
+		}
 	}
 	if s.cfg.Kubernetes.Kubeconfig == "" {
 		s.say(`The configuration has no kubernetes.kubeconfig, so its hooks cannot reach the cluster; add "kubernetes: {kubeconfig: kubeconfig}".`)
@@ -73,15 +79,42 @@ func (s *setup) importSettings() (config.Config, []upsmonconf.Note, error) {
 	files := config.ExtensionFiles(text, "nut-client")
 	if i := slices.IndexFunc(files, func(f config.ExtensionFile) bool { return path.Base(f.MountPath) == "upsmon.conf" }); i >= 0 {
 		s.Talos = true
+		if err := s.followKubePrism(text); err != nil {
+			return config.Config{}, nil, err
+		}
 		text, options = files[i].Content, upsmonconf.Options{Talos: true, FirstLine: files[i].Line}
 	} else if strings.Contains("\n"+text, "\nmachine:") || strings.Contains(text, "kind: ExtensionServiceConfig") {
 		return config.Config{}, nil, fmt.Errorf("%s has no readable ExtensionServiceConfig named nut-client with an upsmon.conf; check the YAML, or give --ups instead", s.From)
 	}
 	cfg, notes, err := upsmonconf.Import(text, options)
 	if err != nil {
-		err = fmt.Errorf("%s: %w", s.From, err)
+		return cfg, nil, fmt.Errorf("%s: %w", s.From, err)
 	}
-	return cfg, notes, err
+	s.takeAuthority(cfg.UPS, files)
+	return cfg, notes, nil
+}
+
+// followKubePrism keeps the kubeconfig from naming a port on which nothing listens.
+func (s *setup) followKubePrism(machineConfig string) error {
+	switch port, off := config.KubePrism(machineConfig); {
+	case s.Server != "":
+	case off:
+		return fmt.Errorf("%s turns KubePrism off; turn it on, or give the API server's URL with --server", cmp.Or(s.From, s.Config))
+	case port != "" && loopbackServer+port != kubePrism:
+		s.Server = loopbackServer + port
+	}
+	return checkServer(s.Server)
+}
+
+// takeAuthority moves nut-client's CA file over, since its document will be deleted.
+func (s *setup) takeAuthority(all []config.UPS, files []config.ExtensionFile) {
+	for _, ups := range all {
+		for _, f := range files {
+			if ups.TLS != nil && ups.TLS.CAFile == f.MountPath {
+				s.authority, ups.TLS.CAFile = []byte(f.Content), path.Base(authorityFile)
+			}
+		}
+	}
 }
 
 func (s *setup) settingsFromFlags() (config.Config, error) {

@@ -29,6 +29,9 @@ func (s *setup) talosPatch(kubeconfig []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	if s.authority != nil {
+		files = append(files, mountedFile{path.Join(talosFolder, path.Base(authorityFile)), string(s.authority)})
+	}
 	// A patch of the user's already has its files, and Talos merges ours with them.
 	if len(files) > 0 {
 		files = s.addNamedFiles(files, onNode)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lastcall-project/lastcall/internal/config"
 	"github.com/lastcall-project/lastcall/internal/host"
 )
 
@@ -31,7 +32,7 @@ func (im *importer) shutdownCommand() {
 		im.drop(d, "on Talos, lastcall asks machined to stop the host")
 	default:
 		im.cfg.Host.Driver, im.cfg.Host.Command = "command", []string{"/bin/sh", "-c", command}
-		im.note(d, "kept as host.command; if it only powers off, remove that and host.driver")
+		im.note(d, "kept as host.command, which runs in the unit's sandbox; if it only powers off, remove that and host.driver")
 	}
 }
 
@@ -60,6 +61,10 @@ func (im *importer) notifyCommand() {
 			im.drop(d, "every notice goes to lastcall's log")
 			continue
 		}
+		if !slices.Contains(config.NoticeTypes, name) {
+			im.drop(d, "lastcall sends no notice of this type")
+			continue
+		}
 		executed[name] = true
 		if slices.Contains(flags, "WALL") {
 			im.note(d, "EXEC is kept, but lastcall writes to no terminals")
@@ -70,7 +75,7 @@ func (im *importer) notifyCommand() {
 	case why != "":
 		im.drop(command, why)
 	case len(executed) == 0:
-		im.drop(command, "no NOTIFYFLAG has EXEC, so upsmon never ran it")
+		im.drop(command, "no NOTIFYFLAG has EXEC for a type that lastcall sends")
 	default:
 		types := strings.Join(slices.Sorted(maps.Keys(executed)), "|")
 		script := `case "$NOTIFYTYPE" in ` + types + `) ` + command.words[1] + ` "$1" ;; esac`

@@ -104,6 +104,13 @@ func TestNotifyCommandRunsOnlyForFlaggedTypes(t *testing.T) {
 	}
 }
 
+func TestNotifyTypeThatIsNeverSentIsNamed(t *testing.T) {
+	cfg, notes := mustImport(t, monitor+"NOTIFYCMD page\nNOTIFYFLAG ONBATT EXEC\nNOTIFYFLAG NOPARENT EXEC\n", Options{})
+	if !strings.Contains(notes, "line 4, NOTIFYFLAG: not carried over") || strings.Contains(cfg.Notify.Command[2], "NOPARENT") {
+		t.Errorf("command %q; notes: %s", cfg.Notify.Command, notes)
+	}
+}
+
 func TestRequiredTLSIsNeverDropped(t *testing.T) {
 	for _, line := range []string{"FORCESSL 1", "CERTVERIFY 1\nCERTPATH /etc/nut/cert_db", "CERTHOST NAS name 0 1"} {
 		if cfg, notes := mustImport(t, monitor+line, Options{}); cfg.UPS[0].TLS == nil || notes == "" {

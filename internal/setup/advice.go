@@ -1,0 +1,59 @@
+package setup
+
+import (
+	"net/netip"
+	"net/url"
+	"strings"
+
+	"github.com/lastcall-project/lastcall/internal/config"
+)
+
+// advise names the settings that load well but would not do what the user expects.
+func (s *setup) advise() {
+	for _, ups := range s.cfg.UPS {
+		address, err := config.ParseAddress(ups.Address)
+		if err == nil && isLoopback(address.Host) && strings.EqualFold(ups.ID, address.String()) {
+			s.say("Other nodes know %s by another address. If it feeds them too, give it the same ups[].id on all, so that they leave together.", ups.Address)
+		}
+		if ups.Role == "primary" && s.cfg.Host.PowerDownFlag == "" && ups.ShutdownReturn == 0 {
+			s.say("Nothing tells %s to cycle its outlets, so hosts may stay off when mains returns; set host.powerDownFlag or ups[].shutdownReturn.", ups.Address)
+		}
+	}
+	if s.Talos {
+		s.adviseForTalos()
+	}
+}
+
+func (s *setup) adviseForTalos() {
+	if driver := s.cfg.Host.Driver; driver == "systemd" || driver == "command" {
+		s.say("host.driver %s CANNOT STOP A TALOS NODE; remove it.", driver)
+	}
+	if kept := config.Default().StateDir; !strings.HasPrefix(s.cfg.StateDir+"/", kept+"/") {
+		s.say("The Talos extension can keep its journal only in %s; remove stateDir.", kept)
+	}
+	if len(s.cfg.Notify.Command) > 0 {
+		s.say("The Talos extension has no program for notify.command to run; use notify.webhooks.")
+	}
+	for _, h := range s.cfg.Hooks {
+		if h.Kind == "command" {
+			s.say("The Talos extension has no program for the hook %s to run; use an http or exec hook.", h.Name)
+		}
+	}
+}
+
+// adviseOnServer is for a kubeconfig that takes over the administrator's address,
+// which may be a tunnel or a control plane's own.
+func (s *setup) adviseOnServer() {
+	admin, err := s.admin.Config()
+	if err != nil || s.Talos || s.Server != "" {
+		return
+	}
+	if server, err := url.Parse(admin.Host); err == nil && isLoopback(server.Hostname()) {
+		s.say("The kubeconfig names %s, which another machine may not have; if a node does not, run init again with --server and a new --dir.", admin.Host)
+	}
+}
+
+func isLoopback(host string) bool {
+	address, err := netip.ParseAddr(host)
+	return strings.EqualFold(host, "localhost") || err == nil && address.IsLoopback()
+}
