@@ -38,6 +38,8 @@ type progress struct {
 	Seen map[string]time.Duration
 	// Deleting says that the operator has been given up on in this pass.
 	Deleting bool
+	// First is the UID of the pod that was the primary when the deletions began.
+	First string
 	// Unfenced holds the UIDs of the pods that ran when the fence was set and have
 	// not been seen to stop since. Pods made later start fenced.
 	Unfenced []string
@@ -48,7 +50,7 @@ type progress struct {
 
 func (p *progress) catchUp(elapsed time.Duration) {
 	if p.Seen == nil || elapsed < p.At {
-		p.Seen, p.Deleting = map[string]time.Duration{}, false
+		p.Seen, p.Deleting, p.First = map[string]time.Duration{}, false, ""
 	}
 	p.At, p.gap = elapsed, max(elapsed-p.At, 0)
 }

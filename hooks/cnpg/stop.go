@@ -1,6 +1,7 @@
 package cnpg
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"time"
@@ -42,7 +43,7 @@ func (c cluster) stop(run hook.Run, goal hook.Goal) hook.Step {
 	case c.hibernationBegun():
 		return c.finishHibernation(goal)
 	case fenced(c.Object):
-		return c.confirmFence()
+		return c.confirmFence(run)
 	case c.cannotHibernate(goal):
 		return hook.Step{Why: "fencing it, since it cannot hibernate now", Set: stopPatch(fenceKey, fenceAll)}
 	case hibernating(c.Original):
@@ -114,12 +115,19 @@ func (c cluster) deleteWithoutOperator(goal hook.Goal) hook.Step {
 }
 
 // deletions stops the primary first, so that the replicas receive all of its WAL.
+// It waits only for that one: an operator whose loop still runs would promote each
+// replica in turn.
 func (c cluster) deletions(goal hook.Goal) []hook.Action {
-	pods := c.running()
-	if primary := c.primary(); primary != nil && (!primary.Terminating() || goal != hook.Fallback && c.lasted("primary") < operatorSlack) {
-		pods = []hook.Object{primary}
+	primary := c.primary()
+	if primary == nil || c.movingPrimary() {
+		c.First = cmp.Or(c.First, "none")
+		return c.deleteEach(c.running())
 	}
-	return c.deleteEach(pods)
+	c.First = cmp.Or(c.First, primary.Ref().UID)
+	if primary.Ref().UID == c.First && (!primary.Terminating() || goal != hook.Fallback && c.lasted("primary") < operatorSlack) {
+		return c.deleteEach([]hook.Object{primary})
+	}
+	return c.deleteEach(c.running())
 }
 
 func (c cluster) deleteEach(pods []hook.Object) []hook.Action {
@@ -146,7 +154,7 @@ func (c cluster) endSmartWaits(after time.Duration) []hook.Action {
 
 // confirmFence asks each instance, since a fence has no condition and a pod's
 // readiness shows only that its stop has begun.
-func (c cluster) confirmFence() hook.Step {
+func (c cluster) confirmFence(run hook.Run) hook.Step {
 	if !c.Fenced {
 		c.Fenced, c.Unfenced, c.Asked = true, nil, nil
 		delete(c.Seen, "fence")
@@ -179,7 +187,9 @@ func (c cluster) confirmFence() hook.Step {
 	for _, pod := range left {
 		c.Unfenced = append(c.Unfenced, pod.Ref().UID)
 	}
-	if fencedFor >= fenceSlack && c.Seen["asked"] > c.Seen["fence"] {
+	// Somebody who has fenced a cluster may be at work in its pods.
+	mayDelete := run.Halting || c.fencedByUs()
+	if mayDelete && fencedFor >= fenceSlack && c.Seen["asked"] > c.Seen["fence"] {
 		step.Why = "the fence has not stopped PostgreSQL; deleting " + names(left)
 		step.Do = append(c.deleteEach(left), c.endSmartWaits(0)...)
 		return step

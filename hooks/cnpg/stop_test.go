@@ -32,3 +32,23 @@ func TestAWebhookIsAskedTwiceUnlessItHung(t *testing.T) {
 		}
 	}
 }
+
+func TestPromotedReplicasAreNotChasedOneByOne(t *testing.T) {
+	b := hooktest.New(t, Kind, "{}", clusterWith("", healthyPhase),
+		instanceOn("a", "primary").String(), instanceOn("b", "replica").String(), instanceOn("c", "replica").String()).Targets("ns/db")
+	b.Run.Halting, b.Target.Refused = true, hook.ErrWebhookDown
+	deletes(t, b.Next(hook.Fallback, "do", "does not answer"), "Pod db-a")
+	b.Remove("db-a")
+	b.Put(movingCluster(3, "db-b", "db-b", "Failing over"))
+	deletes(t, b.Next(hook.Fallback, "do", "does not answer"), "Pod db-b", "Pod db-c")
+}
+
+func TestSomebodysFencedPodsAreDeletedOnlyAtTheHalt(t *testing.T) {
+	b := hooktest.New(t, Kind, "{}", clusterWith(fenceAnnotation, healthyPhase), instanceOn("a", "primary").String()).Targets("ns/db")
+	stillRunning := hook.Result{}
+	b.Next(hook.Stop, "do", "waiting for the fence")
+	b.Later()
+	deletes(t, b.Next(hook.Stop, "do", "waiting for the fence", stillRunning))
+	b.Run.Halting = true
+	deletes(t, b.Next(hook.Stop, "do", "has not stopped", stillRunning), "Pod db-a")
+}

@@ -20,8 +20,18 @@ const (
 // replica up, the operator would fail over, and that replica may be behind.
 func (c cluster) beforeUndo() hook.Step {
 	c.Fenced = c.Fenced || fenced(c.Object)
+	step := c.primaryFirst()
+	if step.Done {
+		delete(c.Seen, "undo waits")
+	} else if c.lasted("undo waits") >= finishLimit {
+		return hook.Step{Done: true}
+	}
+	return step
+}
+
+func (c cluster) primaryFirst() hook.Step {
 	switch {
-	case hibernating(c.Original) || c.Elapsed >= finishLimit:
+	case hibernating(c.Original):
 		return hook.Step{Done: true}
 	case c.hibernationBegun():
 		if len(c.running()) == 0 {

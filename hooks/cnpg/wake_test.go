@@ -64,6 +64,10 @@ func TestTheFenceStaysUntilThePrimaryRuns(t *testing.T) {
 
 func TestAPrimaryThatNeverRunsIsLeftToTheOperator(t *testing.T) {
 	b := fencedBench(t, unscheduled("a"), instanceOn("b", "replica").String())
+	for range 5 { // The wait for the API server and the webhook does not count.
+		b.Later()
+	}
+	b.Next(hook.Undo, "wait", "keeping the fence")
 	b.Later()
 	b.Next(hook.Undo, "wait", "keeping the fence")
 	b.Later()

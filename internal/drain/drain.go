@@ -56,14 +56,22 @@ type Drain struct {
 // first, the error names what is left.
 func (d Drain) Run(ctx context.Context) (drained int, err error) {
 	r := d.View.Reader(Needs())
-	node, err := r.Get(ctx, hook.Ref{Type: kube.Node, Name: d.Node})
+	var node hook.Object
+	err = insist(ctx, r, func() (err error) {
+		node, err = r.Get(ctx, hook.Ref{Type: kube.Node, Name: d.Node})
+		return err
+	})
 	if err != nil {
 		return 0, err
 	}
 	if !node.Bool("spec", "unschedulable") {
 		return 0, errors.New("the node is not cordoned, so evicted pods would come straight back")
 	}
-	users, servers, err := d.sortPods(ctx, r)
+	var users, servers []hook.Object
+	err = insist(ctx, r, func() (err error) {
+		users, servers, err = d.sortPods(ctx, r)
+		return err
+	})
 	if err != nil {
 		return 0, err
 	}
@@ -76,6 +84,15 @@ func (d Drain) Run(ctx context.Context) (drained int, err error) {
 	}
 	// The rest of the cluster stays up, so what was spared for its users' sake moves too.
 	return len(users) + len(servers), d.removeGroups(ctx, inOrder(servers))
+}
+
+// insist tries until it succeeds, cannot, or ctx ends, and returns the last error.
+func insist(ctx context.Context, r *kube.Reader, try func() error) error {
+	for {
+		if err := try(); err == nil || kube.Hopeless(err) || r.Wait(ctx, retryEvery) != nil {
+			return err
+		}
+	}
 }
 
 // sortPods splits the pods that a drain may touch into ordinary and essential ones.

@@ -12,18 +12,13 @@ import (
 
 // awaitDetached waits until the node has only the volumes of the pods that stay.
 func (d Drain) awaitDetached(ctx context.Context, r *kube.Reader) error {
-	for {
+	return insist(ctx, r, func() error {
 		attached, err := d.unusedAttachments(ctx, r)
-		if err == nil && len(attached) == 0 {
-			return nil
+		if err == nil && len(attached) > 0 {
+			return fmt.Errorf("volumes are still attached: %s", strings.Join(attached, ", "))
 		}
-		if err == nil {
-			err = fmt.Errorf("volumes are still attached: %s", strings.Join(attached, ", "))
-		}
-		if kube.Hopeless(err) || r.Wait(ctx, retryEvery) != nil {
-			return err
-		}
-	}
+		return err
+	})
 }
 
 func (d Drain) unusedAttachments(ctx context.Context, r *kube.Reader) ([]string, error) {
