@@ -83,7 +83,9 @@ type Agent struct {
 	request   Request
 	followers map[chan Progress]struct{}
 	abandoned []string
-	failing   map[string]bool
+	// owing is why the restore under way cannot undo all.
+	owing   string
+	failing map[string]bool
 }
 
 // Snapshot is the agent's state at one moment. Nothing in it changes later.

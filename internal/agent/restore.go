@@ -36,6 +36,7 @@ func (a *Agent) restore(ctx context.Context, t *task) result {
 			}
 			return held
 		},
+		Forget:      t.run.Released && a.releaseAll.Load(),
 		OnlyIfFound: kind != sequence.Restore || idle,
 		Report:      func(restored engine.Restored) { a.post(func() { a.narrateRestored(restored) }) },
 	}
@@ -55,11 +56,19 @@ func (a *Agent) restore(ctx context.Context, t *task) result {
 	cordon.Holds = func(h undo.Holder) bool {
 		return a.holds(ctx, t, party.Leaving, h, func(p peers.Peer) bool { return p.Remote || p.Node == a.Node() })
 	}
-	if err := session.Uncordon(ctx, cordon); err != nil || kind == sequence.Uncordon {
-		return result{err: err}
+	if kind == sequence.Uncordon {
+		return result{err: session.Uncordon(ctx, cordon)}
 	}
-	if err := session.Restore(ctx, r); err != nil {
-		return result{err: err}
+	uncordoned := make(chan struct{})
+	r.Uncordoned = uncordoned
+	go func() {
+		defer close(uncordoned)
+		// It fails only when ctx ends, which is checked below.
+		_ = session.Uncordon(ctx, cordon)
+	}()
+	err := session.Restore(ctx, r)
+	if <-uncordoned; err != nil || ctx.Err() != nil {
+		return result{err: ctx.Err()}
 	}
 	a.witness.Unmark(ctx, cordon.Holds)
 	if t.run.Booted {

@@ -19,6 +19,8 @@ import (
 const (
 	keptRuns    = 20
 	keptEntries = 500
+	// toldRefusals thins out the story of a host call that is refused each second.
+	toldRefusals = 30
 	// sampleStep is the fall in charge that is worth a line of its own.
 	sampleStep = 10
 )
@@ -52,6 +54,7 @@ func (a *Agent) narrate(effect sequence.Effect) {
 			a.endFollowing("")
 		}
 	case sequence.Ended:
+		e.Failure, a.owing = cmp.Or(e.Failure, a.owing), ""
 		a.endStory(e)
 		a.releaseAll.Store(false)
 		a.endFollowing(e.Failure)
@@ -160,7 +163,7 @@ func (t *task) inStory() bool {
 }
 
 func (a *Agent) narrateStart(t *task) {
-	if t.Task.Kind == sequence.CallHost {
+	if t.Task.Kind == sequence.CallHost && a.state.Run.Refusals == 0 {
 		a.Log.Info("calling the host", zap.String("action", string(t.action())), zap.String("driver", a.Driver.Name()))
 	}
 	if t.inStory() {
@@ -179,6 +182,8 @@ func (a *Agent) narrateEnd(t *task, r result) {
 	a.failing[name] = r.err != nil
 	switch {
 	case t.Recheck && failedBefore == (r.err != nil):
+		return
+	case r.err != nil && t.Task.Kind == sequence.CallHost && t.run.Refusals%toldRefusals != 0:
 		return
 	case r.err != nil:
 		entry.Status, entry.Text = sequence.Failed, r.err.Error()
@@ -205,6 +210,12 @@ func (a *Agent) narrateEnd(t *task, r result) {
 func (a *Agent) narrateRestored(r engine.Restored) {
 	entry := journal.Entry{Task: "restore " + r.Hook, Status: sequence.Done, Took: r.Took, Text: cmp.Or(r.Failure, count(r.Targets, "target"))}
 	took := zap.Duration("took", r.Took.Round(time.Millisecond))
+	if r.Owing {
+		r.Failure += "; mend that and run \"lastcall restore\", or undo it by hand and run \"lastcall restore --force\""
+		if a.state.Phase == sequence.Restoring {
+			a.owing = "hook " + r.Hook + " is not undone: " + r.Failure
+		}
+	}
 	if r.Failure != "" {
 		entry.Status = sequence.Failed
 		a.Log.Warn(entry.Task+" has ended, but not all is well", took, zap.String("why", r.Failure))

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -44,8 +45,17 @@ func (u *undoer) due(w *worker) bool {
 	return (known || w.record != nil) && len(u.holders(w)) == 0
 }
 
+// fate is how the undo of one target ended.
+type fate struct {
+	undone bool
+	// remains says that the journal must keep the target: it is held, or still owed.
+	remains bool
+	// owing is why an action's undo has not been carried out.
+	owing error
+}
+
 // undo puts one target back, for as long as that takes.
-func (u *undoer) undo(ctx context.Context, w *worker) (undone, held bool) {
+func (u *undoer) undo(ctx context.Context, w *worker) (f fate) {
 	owed := u.known[journal.Key(w.target.Ref)].OwedTo != ""
 	asked := false
 	err := u.insist(ctx, w.log, w.reader, func() error {
@@ -54,37 +64,37 @@ func (u *undoer) undo(ctx context.Context, w *worker) (undone, held bool) {
 			return err
 		}
 		if holders := u.holders(w); len(holders) > 0 {
-			held = true
+			f.remains = true
 			return u.leave(ctx, w, holders)
 		}
-		held, undone = false, undone || u.due(w)
-		if !asked && (owed || u.standing(w) != nil) {
-			if err := u.askHook(ctx, w, owed); err != nil {
+		f.remains, f.undone = false, f.undone || u.due(w)
+		// The hook is asked before every attempt, since the moment for an undo can pass.
+		if owed && !asked || u.standing(w) != nil {
+			err := u.askHook(ctx, w, owed)
+			if final := new(refusal); errors.As(err, &final) {
+				f.owing = err
+			} else if err != nil {
 				return err
 			}
 			asked = true
 		}
 		return u.putBack(ctx, w)
 	}, func(err error) bool { return errors.Is(err, kube.ErrUndeclared) })
-	if err != nil && ctx.Err() == nil {
-		w.log.Error("this target cannot be undone under today's configuration; put it back by hand", zap.Error(err))
+	if err != nil {
+		f.owing = fmt.Errorf("it cannot be undone under today's configuration: %w", err)
 	}
-	return undone && err == nil, held
+	f.remains = f.remains || f.owing != nil && !u.Forget
+	return f
 }
 
 func (u *undoer) askHook(ctx context.Context, w *worker, owed bool) error {
-	if u.hook.Hook == nil {
-		if owed {
-			w.log.Error("the hook has left the configuration, and its undo action with it; run that by hand")
-		}
-		return nil
+	switch {
+	case u.hook.Hook != nil:
+		return w.pursue(ctx, func() hook.Goal { return hook.Undo })
+	case owed:
+		return &refusal{"the hook is broken or has left the configuration, and its undo action with it"}
 	}
-	err := w.pursue(ctx, func() hook.Goal { return hook.Undo })
-	if final := new(refusal); errors.As(err, &final) {
-		w.log.Error("the hook's undo failed; finish it by hand", zap.Error(err))
-		return nil
-	}
-	return err
+	return nil
 }
 
 // leave keeps a change for the holders that remain, and takes the others off it.

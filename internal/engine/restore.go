@@ -28,6 +28,11 @@ type Restoration struct {
 	// OnlyIfFound does nothing, "at: restore" hooks included, unless there is
 	// something to undo.
 	OnlyIfFound bool
+	// Forget drops from the journal the undo actions that cannot be carried out.
+	Forget bool
+	// Uncordoned, if not nil, is closed once the node is uncordoned. Only hooks
+	// that act on the host alone go ahead of it: the API server may depend on them.
+	Uncordoned <-chan struct{}
 	// Report is told of each hook as it is done with. It may be called concurrently.
 	Report func(Restored)
 }
@@ -39,6 +44,8 @@ type Restored struct {
 	Took    time.Duration
 	// Failure says what did not turn healthy, or why an "at: restore" hook failed.
 	Failure string
+	// Owing says that an undo has failed. The journal keeps it for the next restore.
+	Owing bool
 }
 
 // Uncordon lifts this node's own cordon, for as long as that takes.
@@ -55,6 +62,9 @@ func (s *Session) Restore(ctx context.Context, r Restoration) error {
 	}
 	var undoing sync.WaitGroup
 	for _, wave := range RestoreOrder(hooks) {
+		if r.Uncordoned != nil && slices.ContainsFunc(wave, func(h config.Hook) bool { return h.Hook == nil || len(h.Hook.Needs()) > 0 }) {
+			<-r.Uncordoned
+		}
 		if wave[0].At == hook.AtRestore {
 			s.runAtRestore(ctx, wave, r)
 		} else {

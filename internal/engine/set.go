@@ -67,7 +67,8 @@ func (w *worker) set(ctx context.Context, set map[string]any) (bool, error) {
 		return false, nil
 	}
 
-	reverted := write.Changes && (write.Reverted != nil || w.written == string(wish))
+	// A cordon that is gone with its record was lifted by us, for a halt that was called off.
+	reverted := write.Changes && (write.Reverted != nil || w.written == string(wish) && change.Hook != cordonName)
 	if run.Halting && !w.halting {
 		w.halting, w.redone = true, 0
 	}

@@ -144,8 +144,7 @@ func (u *undoer) hasWork(ctx context.Context) bool {
 	return slices.ContainsFunc(refs, func(ref hook.Ref) bool {
 		w := u.newWorker(ref, 0)
 		gone, err := w.look(ctx)
-		owed := u.known[journal.Key(ref)].OwedTo != ""
-		return err == nil && !gone && u.due(w) && (owed || u.standing(w) != nil)
+		return err == nil && !gone && u.due(w) && u.standing(w) != nil
 	})
 }
 
@@ -163,16 +162,19 @@ func (u *undoer) run(ctx, patient context.Context, scanned func()) {
 		return
 	}
 	began := time.Now()
-	failures, undone, held := make([]string, len(refs)), make([]bool, len(refs)), make([]bool, len(refs))
+	failures, fates := make([]string, len(refs)), make([]fate, len(refs))
 	var running sync.WaitGroup
 	for i, ref := range refs {
 		running.Go(func() {
 			w := u.newWorker(ref, i)
-			if undone[i], held[i] = u.undo(ctx, w); undone[i] && u.hook.Hook != nil {
+			fates[i] = u.undo(ctx, w)
+			err := fates[i].owing
+			if err == nil && fates[i].undone && u.hook.Hook != nil {
 				w.began = time.Now()
-				if err := w.pursue(patient, func() hook.Goal { return hook.Healthy }); err != nil {
-					failures[i] = ref.String() + ": " + err.Error()
-				}
+				err = w.pursue(patient, func() hook.Goal { return hook.Healthy })
+			}
+			if err != nil {
+				failures[i] = ref.String() + ": " + err.Error()
 			}
 		})
 	}
@@ -182,23 +184,30 @@ func (u *undoer) run(ctx, patient context.Context, scanned func()) {
 		return
 	}
 	if u.claimed {
-		u.forget(refs, held)
+		u.forget(refs, fates)
 	}
-	if count := len(slices.DeleteFunc(undone, func(did bool) bool { return !did })); count > 0 {
-		u.Report(Restored{Hook: u.hook.Name, Targets: count, Took: time.Since(began), Failure: summarise(failures)})
+	report := Restored{Hook: u.hook.Name, Took: time.Since(began), Failure: summarise(failures)}
+	for _, f := range fates {
+		if f.undone || f.owing != nil {
+			report.Targets++
+		}
+		report.Owing = report.Owing || f.owing != nil && f.remains
+	}
+	if report.Targets > 0 {
+		u.Report(report)
 	}
 }
 
-// forget drops from the journal all but what is still held.
-func (u *undoer) forget(refs []hook.Ref, held []bool) {
+// forget drops from the journal all but what is still held or owed.
+func (u *undoer) forget(refs []hook.Ref, fates []fate) {
 	u.session.Journal.Update(func(j *journal.Journal) {
 		claim := j.Claims[u.hook.Name]
-		if claim == nil || !slices.Contains(held, true) {
+		if claim == nil || !slices.ContainsFunc(fates, func(f fate) bool { return f.remains }) {
 			delete(j.Claims, u.hook.Name)
 			return
 		}
 		for i, ref := range refs {
-			if !held[i] {
+			if !fates[i].remains {
 				delete(claim.Targets, journal.Key(ref))
 			}
 		}

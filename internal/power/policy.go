@@ -49,6 +49,8 @@ const (
 	numberDebounce = 2 * time.Second
 	// Self-tests show OFF for about ten seconds.
 	offDebounce = 30 * time.Second
+	// Power that has just come back often flickers, which must not make a stale FSD a real one.
+	suspectDebounce = 10 * time.Second
 	// A gap this long is worth a warning; a shorter one is a reconnect.
 	silenceWarning  = 2 * time.Second
 	silenceReminder = 5 * time.Minute

@@ -70,6 +70,16 @@ func (s State) Dismiss() State {
 	return s
 }
 
+// Forget drops all that is remembered of this boot's readings, so that the next
+// one is judged as a boot's first.
+func (s State) Forget() State {
+	s.Supplies = slices.Clone(s.Supplies)
+	for i, old := range s.Supplies {
+		s.Supplies[i].Memory = Memory{Name: old.Name, ChargeGauge: old.ChargeGauge, RuntimeGauge: old.RuntimeGauge}
+	}
+	return s
+}
+
 // SameMemory says that nothing worth storing differs between the two.
 func (s State) SameMemory(other State) bool {
 	return slices.EqualFunc(s.Supplies, other.Supplies, func(a, b SupplyState) bool { return a.Memory == b.Memory })

@@ -171,7 +171,7 @@ func (t *tracker) readLatch(words status, first bool) {
 		t.FSD, t.FSDSince = LatchSuspect, t.now
 		t.tell("OTHER", true, fmt.Sprintf("FSD is set on mains in this boot's first reading; "+
 			"it may be left from the last outage, so nothing is restored for %s", t.policy.StaleFSD))
-	case t.FSD == "" || t.OnBattery:
+	case t.FSD == "" || t.OnBattery && t.now-t.Since >= suspectDebounce:
 		t.FSD, t.FSDSince = LatchForced, t.now
 		t.fireHalt("forced shutdown (FSD)", true)
 		t.tell("FSD", true, "forced shutdown (FSD)")
@@ -209,7 +209,7 @@ func (t *tracker) tick() {
 	case t.Halt != "":
 	case t.Low && !t.supply.IgnoreLowBattery && t.now-t.LowSince >= t.supply.LowBatteryFor:
 		// Behind a stale FSD, the primary's new one cannot be seen.
-		t.fireHalt("low battery (OB LB)", t.FSD == LatchIgnored)
+		t.fireHalt("low battery (OB LB)", t.FSD != "")
 	default:
 		if why := t.crossed(halt, &t.haltUnder); why != "" {
 			t.fireHalt(why, false)

@@ -70,6 +70,10 @@ func (m *machine) take(e Event) {
 	case Released:
 		if Refusal(m.policy, m.State, m.now, e) == "" {
 			m.Manual, m.Power, m.asked = false, m.Power.Dismiss(), true
+			if m.byHand {
+				// Nothing has read the UPS since the service stopped.
+				m.Power = m.Power.Forget()
+			}
 			m.restore("asked for by hand")
 			m.Run.Released = true
 		}
@@ -90,7 +94,7 @@ func Refusal(p Policy, s State, sinceBoot time.Duration, request Event) string {
 		switch {
 		case verdict.Prepare != "":
 			return "the UPS still calls for a stop (" + verdict.Prepare + "); wait for mains"
-		case s.Run.Committed && !s.Run.Accepted && !s.byHand:
+		case s.Run.Committed && !s.Run.Accepted && s.Run.Refusals == 0 && !s.byHand:
 			return "the halt is committed and the host is being called; restore follows the next boot"
 		}
 		return ""
@@ -137,6 +141,13 @@ func (m *machine) resume(bootID string) {
 	case !m.Run.Booted:
 		m.abort("the service was restarted")
 	}
+	// A clock that ran out with the service away has given the hooks no time.
+	// Once only, so that a service that keeps crashing still calls the host.
+	clock := m.Run.Clock
+	if _, timed := m.Deadline(); timed && !m.Run.Committed && !clock.Renewed && m.now >= clock.Start+usable(clock.Length) {
+		m.setClock(min(leastClock, m.policy.Deadline))
+		m.Run.Clock.Cut, m.Run.Clock.Renewed = clock.Cut, true
+	}
 }
 
 // begin starts a run, in place of any other.
@@ -169,7 +180,7 @@ func (m *machine) restore(why string) {
 	if m.Run.Goal == "" {
 		m.Run = Run{Goal: Hold, Why: why}
 	}
-	m.Run.Clock, m.Run.Committed, m.Run.Accepted = HaltClock{}, false, false
+	m.Run.Clock, m.Run.Committed, m.Run.Accepted, m.Run.Refusals = HaltClock{}, false, false, 0
 	m.enter(Restoring, why)
 }
 

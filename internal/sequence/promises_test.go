@@ -42,7 +42,8 @@ func (o *oracle) away(d time.Duration) {
 	o.heard += d
 }
 
-func (o *oracle) started(now time.Duration) { o.heard = now }
+// started allows for the one new clock that a service gets if the old one has run out.
+func (o *oracle) started(now time.Duration) { o.heard, o.dueBy = now, max(o.dueBy, now+10*time.Second) }
 
 func (o *oracle) released() {
 	o.stale, o.forced, o.doomed, o.called, o.accepted = o.forcedBefore, false, false, false, false
@@ -91,6 +92,7 @@ func (w *world) checkEffect(n *node, effect sequence.Effect) {
 	case sequence.Began:
 		o.begun, o.seen = nil, nil
 	case sequence.Entered:
+		o.called = o.called && e.Phase != sequence.Restoring
 		if e.Phase == sequence.Draining {
 			o.haltSince = w.now
 		}

@@ -79,6 +79,8 @@ type HaltClock struct {
 	Stage int `json:"stage,omitempty"`
 	// Cut says that a coming power cut has been allowed for.
 	Cut bool `json:"cut,omitempty"`
+	// Renewed says that the clock has been set anew after a restart.
+	Renewed bool `json:"renewed,omitempty"`
 	// The clock stands still while mains is back.
 	Paused   bool          `json:"paused,omitempty"`
 	PausedAt time.Duration `json:"pausedAt,omitempty"`

@@ -9,8 +9,13 @@ import (
 const (
 	recheckEvery = 5 * time.Second
 	retryAfter   = time.Second
+	// slowReading is how long a upsd that is up may take over its first answer.
+	slowReading = 7 * time.Second
 	// plannedRefusals is how often a planned run lets the host refuse its call.
 	plannedRefusals = 3
+	// powerRefusals is how often a power run does, once the outage is over: a host
+	// that cannot be stopped must not keep its workloads down for good.
+	powerRefusals = 300
 	// unheardUncordon is how long a booted node stays cordoned with no reading:
 	// upsd may be a pod that needs this node.
 	unheardUncordon = 3 * time.Second
@@ -76,7 +81,7 @@ func (m *machine) halt() {
 		mayStart := !m.Run.Clock.Paused
 		ended := m.runStages(func(k Kind) bool { return !k.afterCommit() }, mayStart)
 		switch {
-		case !ended || !mayStart || m.Phase != Draining:
+		case !ended || !mayStart || m.Phase != Draining || m.awaitsReading():
 			return
 		case m.Run.Goal == FullDrill:
 			m.restore("the drill is over")
@@ -90,6 +95,13 @@ func (m *machine) halt() {
 		reboot := m.Run.Goal == Reboot || m.Run.Goal == Power && m.policy.Reboot && !m.Run.Booted
 		m.insist(Start{Task: Task{Kind: CallHost}, Reboot: reboot})
 	}
+}
+
+// awaitsReading keeps a service that has just started from committing on what it
+// only remembers, while its clock allows.
+func (m *machine) awaitsReading() bool {
+	clock := m.Run.Clock
+	return !m.Run.Committed && !m.Power.Fresh() && m.now-m.started < slowReading && m.now < clock.Start+usable(clock.Length)
 }
 
 // runStages drives the stages of the wanted kinds, and says whether all have ended.
@@ -249,10 +261,11 @@ func (m *machine) hostAnswered(failure string) {
 		m.emit(Note{"the host has accepted the call"})
 		return
 	}
-	if m.Run.Goal != Power && m.Run.Clock.Length == 0 {
-		if m.Run.Refusals++; m.Run.Refusals >= plannedRefusals {
-			m.giveUp("the host refused the call: " + failure)
-		}
+	m.Run.Refusals++
+	planned := m.Run.Goal != Power && m.Run.Clock.Length == 0
+	over := m.Run.Refusals >= powerRefusals && m.Power.Judge(m.policy.Power, m.now).Waiting == ""
+	if planned && m.Run.Refusals >= plannedRefusals || over {
+		m.giveUp("the host refused the call: " + failure)
 	}
 }
 
