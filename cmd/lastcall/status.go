@@ -69,7 +69,7 @@ cluster knows it. It changes nothing, and exits 0 whatever it shows.`,
 	format, flags := outputFlag(command), command.Flags()
 	watch := flags.BoolP("watch", "w", false, "keep showing it as it changes")
 	flags.BoolVar(&options.all, "all", false, "show all nodes, through the cluster")
-	flags.StringVar(&options.kubeconfig, "kubeconfig", "", "implies --all (default: the configuration's, or yours)")
+	flags.StringVar(&options.kubeconfig, "kubeconfig", "", "implies --all (default: the configured one or yours)")
 	flags.StringVar(&options.namespace, "namespace", "", "namespace of the Leases; implies --all")
 	for _, local := range []string{"journal", "node"} {
 		for _, wide := range []string{"all", "kubeconfig", "namespace"} {

@@ -76,9 +76,9 @@ func (s Survey) Read(ctx context.Context) (Cluster, error) {
 		}
 		for _, object := range objects {
 			cluster.Held = append(cluster.Held, heldOn(object)...)
-			if name := object.Ref().Name; place == nodePlace && nodes[name] == nil {
-				nodes[name] = &Node{Name: name, Service: Absent, UPS: []UPS{}}
-			}
+		}
+		if place == nodePlace && err == nil {
+			matchNodes(nodes, objects)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(nodes)) {
@@ -86,6 +86,19 @@ func (s Survey) Read(ctx context.Context) (Cluster, error) {
 	}
 	cluster.Held = distinct(cluster.Held)
 	return cluster, nil
+}
+
+// matchNodes adds the Nodes that have no Lease, and drops the dead Leases of Nodes
+// that were deleted, since nothing removes those.
+func matchNodes(nodes map[string]*Node, objects []hook.Object) {
+	exists := map[string]bool{}
+	for _, object := range objects {
+		name := object.Ref().Name
+		if exists[name] = true; nodes[name] == nil {
+			nodes[name] = &Node{Name: name, Service: Absent, UPS: []UPS{}}
+		}
+	}
+	maps.DeleteFunc(nodes, func(name string, n *Node) bool { return !exists[name] && n.Service != Running })
 }
 
 func (s Survey) list(ctx context.Context, place Place) ([]hook.Object, error) {

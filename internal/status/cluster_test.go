@@ -73,6 +73,18 @@ Findings  error nut-login on a
 	}
 }
 
+func TestDeletedNodeIsNotShownAsUnprotected(t *testing.T) {
+	nodes := map[string]*Node{"deleted": {Service: Silent}, "misnamed": {Service: Running}, "off": {Service: Silent}}
+	matchNodes(nodes, []hook.Object{{"metadata": map[string]any{"name": "off"}}, {"metadata": map[string]any{"name": "new"}}})
+	got := map[string]Service{}
+	for name, node := range nodes {
+		got[name] = node.Service
+	}
+	if want := (map[string]Service{"misnamed": Running, "off": Silent, "new": Absent}); !maps.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
 func TestDetailKeepsItsFormatAndLeavesOutTheFindingsTexts(t *testing.T) {
 	node := Node{
 		Service: Running, UPS: []UPS{{Name: "ups@nas", Status: "OL", Charge: new(97.0), RuntimeSeconds: new(1260)}},

@@ -12,6 +12,7 @@ import (
 
 	"github.com/lastcall-project/lastcall/internal/journal"
 	"github.com/lastcall-project/lastcall/internal/kube"
+	"github.com/lastcall-project/lastcall/internal/sequence"
 	"github.com/lastcall-project/lastcall/pkg/hook"
 )
 
@@ -94,6 +95,10 @@ func (w *Witness) listed(ctx context.Context, all []hook.Object) {
 	for _, object := range all {
 		w.see(ctx, object, false)
 	}
+	// A short run can come to its halt before the pods are listed.
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.tellOfTheRest()
 }
 
 func (w *Witness) see(ctx context.Context, object hook.Object, gone bool) {
@@ -155,8 +160,11 @@ func (w *Witness) explain(p *pod) {
 	}
 }
 
-// tellOfTheRest reports the pods that are left to the kubelet.
+// tellOfTheRest reports the pods that a halt leaves to the kubelet.
 func (w *Witness) tellOfTheRest() {
+	if w.run.Phase != sequence.Halting {
+		return
+	}
 	for _, p := range w.pods {
 		if p.ending.IsZero() {
 			w.tell(p.ref, "stopped with its host "+w.Node())

@@ -88,9 +88,8 @@ func (w *Witness) Show(run Run) {
 	if !run.Began.Equal(w.run.Began) {
 		w.told = map[string]bool{}
 	}
-	if w.run = run; run.Phase == sequence.Halting {
-		w.tellOfTheRest()
-	}
+	w.run = run
+	w.tellOfTheRest()
 	select {
 	case w.changed <- struct{}{}:
 	default:

@@ -146,3 +146,20 @@ func TestPodThatGoesBeforeItsOwnerIsJournalledIsStillTold(t *testing.T) {
 		t.Errorf("told %v", got)
 	}
 }
+
+func TestPodsThatAreListedOnlyInTheHaltAreStillTold(t *testing.T) {
+	pods := []hook.Object{
+		object(t, "metadata: {name: agent, uid: running}"),
+		object(t, "{metadata: {name: job, uid: finished}, status: {phase: Succeeded}}"),
+	}
+	for phase, wanted := range map[sequence.Phase]heard{sequence.Draining: nil, sequence.Halting: {"STOPPED running"}} {
+		got := play(t, func(w *Witness) {
+			w.Show(Run{Phase: phase, Goal: sequence.Power})
+			w.listed(context.Background(), pods)
+			w.listed(context.Background(), pods)
+		})
+		if !slices.Equal(got, wanted) {
+			t.Errorf("%s: told %v, want %v", phase, got, wanted)
+		}
+	}
+}
