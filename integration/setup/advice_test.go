@@ -16,7 +16,7 @@ func TestAdviceOnSettingsThatWouldNotWork(t *testing.T) {
 	d.write("sound.yaml", head+primary+", id: rack, shutdownReturn: 3m}]\n")
 	unsound := d.init(0, "--config", "unsound.yaml", "--talos", "--dir", "a")
 	sound := d.init(0, "--config", "sound.yaml", "--talos", "--dir", "b")
-	for _, advice := range []string{"same ups[].id", "cycle its outlets", "CANNOT STOP A TALOS NODE", "remove stateDir", "notify.command", "hook flush"} {
+	for _, advice := range []string{"Set ups[].id", "cycle its outlets", "CANNOT STOP A TALOS NODE", "remove stateDir", "notify.command", "hook flush"} {
 		d.contains(unsound, advice)
 		if strings.Contains(sound, advice) {
 			t.Errorf("needless advice %q in:\n%s", advice, sound)

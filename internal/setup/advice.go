@@ -13,7 +13,7 @@ func (s *setup) advise() {
 	for _, ups := range s.cfg.UPS {
 		address, err := config.ParseAddress(ups.Address)
 		if err == nil && isLoopback(address.Host) && strings.EqualFold(ups.ID, address.String()) {
-			s.say("Other nodes know %s by another address. If it feeds them too, give it the same ups[].id on all, so that they leave together.", ups.Address)
+			s.say("%s means another upsd on each node. Set ups[].id: the same on nodes that share a UPS, and different on those that do not.", ups.Address)
 		}
 		if ups.Role == "primary" && s.cfg.Host.PowerDownFlag == "" && ups.ShutdownReturn == 0 {
 			s.say("Nothing tells %s to cycle its outlets, so hosts may stay off when mains returns; set host.powerDownFlag or ups[].shutdownReturn.", ups.Address)
