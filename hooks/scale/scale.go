@@ -54,7 +54,10 @@ func (s *spec) Hook() (hook.Hook, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &scaler{Workloads: workloads, when: when, field: field, replicas: int64(s.Replicas), waitReady: s.WaitReady}, nil
+	return &scaler{
+		Workloads: workloads, when: when, field: field, replicas: int64(s.Replicas), waitReady: s.WaitReady,
+		takesOwned: len(s.Targets.Names) > 0 || s.Targets.Owner != "" || s.Targets.Essential,
+	}, nil
 }
 
 type scaler struct {
@@ -63,6 +66,8 @@ type scaler struct {
 	field     []string
 	replicas  int64
 	waitReady bool
+	// takesOwned also scales what an operator would scale back, and must stop in its own way.
+	takesOwned bool
 }
 
 func (h *scaler) Needs() []hook.Need { return h.Workloads.Needs(h.field) }
@@ -80,6 +85,9 @@ func (h *scaler) Next(ctx context.Context, r hook.Reader, run hook.Run, t hook.T
 	}
 	if why, err := h.Spared(ctx, r, run, t); err != nil || why != "" {
 		return hook.Step{Done: err == nil, Why: why}, err
+	}
+	if owner := t.Object.Controller(); owner.Name != "" && !h.takesOwned && !t.Held {
+		return hook.Step{Done: true, Why: fmt.Sprintf("left alone, since %s %s controls it; stop that, or set targets.owner", owner.Type.Kind, owner.Name)}, nil
 	}
 	if unmet := h.when.Unmet(ctx, t.Original); unmet != "" && !t.Held {
 		return hook.Step{Done: true, Why: "left alone, since this is not true: " + unmet}, nil

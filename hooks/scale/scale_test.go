@@ -61,11 +61,14 @@ func TestDoneOnlyWhenOwnPodsAreGone(t *testing.T) {
 
 func TestWhatIsLeftAlone(t *testing.T) {
 	operator := workload("Deployment", "name: x, labels: {essential: an operator}", "replicas: 1")
+	owned := workload("StatefulSet", "name: x, ownerReferences: [{kind: MariaDB, name: db, controller: true}]", "replicas: 1")
 	for _, c := range []struct {
 		section, object, verdict, words string
 		set                             bool
 	}{
 		{"targets: {namespaces: [ns]}", operator, "done", "an operator", false},
+		{"targets: {namespaces: [ns]}", owned, "done", "MariaDB db controls it", false},
+		{"targets: {owner: MariaDB}", owned, "wait", "scale to 0", true},
 		{"targets: {names: [x]}", operator, "wait", "scale to 0", true},
 		{"targets: {namespaces: [ns], essential: true}", operator, "wait", "scale to 0", true},
 		{"{targets: {names: [x]}, when: object.spec.replicas > 1}", operator, "done", "left alone", false},
