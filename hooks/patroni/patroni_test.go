@@ -182,7 +182,7 @@ func TestBadSections(t *testing.T) {
 		"selector: '('":     "selector:",
 		"clusterLabel: ''":  "clusterLabel:",
 		"port: 0":           "port:",
-		"service: '{nmae}'": "service:",
+		"service: '{cluster}'": "service:",
 		"attempts: 0":       "attempts:",
 	})
 }
