@@ -241,7 +241,7 @@ func provokeHooks(b *bench) {
 }
 
 func provokeAdmission(b *bench) {
-	b.Operator.StopWebhook()
+	b.must(b.Operator.StopWebhook())
 	b.expect("webhook-down", "Cluster "+b.Name+"/db")
 	b.must(b.Operator.Start())
 	b.expect("")

@@ -87,7 +87,7 @@ func TestServiceRepeatsTheCheck(t *testing.T) {
 	b.serves(metrics, http.StatusOK, `lastcall_protected{node="watched"} 1`, `lastcall_phase{node="watched",phase="watching"} 1`,
 		"lastcall_ups_runtime_seconds"+ups+" 900", "lastcall_ups_charge_ratio"+ups+" 1")
 
-	b.Operator.StopWebhook()
+	b.must(b.Operator.StopWebhook())
 	b.serviceFinds("webhook-down")
 	b.serves(health, http.StatusServiceUnavailable, "  error webhook-down")
 	scrape := b.serves(metrics, http.StatusOK, `lastcall_protected{node="watched"} 0`, `lastcall_findings{code="webhook-down",node="watched",severity="error"} 1`)
