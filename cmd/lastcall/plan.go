@@ -36,7 +36,7 @@ the rest of its limit. A step that was never measured is all #.`,
 			return err
 		}
 		s := subjects[0]
-		options := preview.Options{Config: s.cfg, Node: s.node, Goal: sequence.Power, Scope: hook.Scope(*scope)}
+		options := preview.Options{Config: s.cfg, Node: s.node, Remote: s.driver == nil, Goal: sequence.Power, Scope: hook.Scope(*scope)}
 		if s.driver != nil {
 			// Without a journal that can be read, the plan goes by the timeouts.
 			past, _ := journal.Read(s.cfg.StateDir)

@@ -199,7 +199,7 @@ func (p *plannedRun) showPlans(ctx context.Context) error {
 	}
 	out := p.command.OutOrStdout()
 	for _, node := range p.nodes {
-		options := preview.Options{Config: p.cfg, Node: node.Name, Goal: p.goal}
+		options := preview.Options{Config: p.cfg, Node: node.Name, Remote: !node.Local, Goal: p.goal}
 		if p.goal != sequence.Reboot && len(p.nodes) > 1 {
 			options.Leaving = p.nodeNames()
 		}

@@ -223,6 +223,9 @@ spec: {leaseDurationSeconds: 180, renewTime: %q}
 	b.expect("node-without-service", "forgotten")
 	b.must(b.API.Patch(b.t.Context(), "/api/v1/nodes/forgotten", `{"metadata": {"labels": {"lastcall/unguarded": "true"}}}`))
 	b.expect("")
+
+	own := rig.NewNUT(b.t, rig.NUTOptions{Host: "127.77.0.1", Port: 3493}).UPS(0).Address()
+	b.setting(fmt.Sprintf("ups: [{address: %q}]", own), fmt.Sprintf("ups: [{address: %q, id: rack}]", own), "ups-id-local")
 }
 
 func provokeHooks(b *bench) {
@@ -238,6 +241,15 @@ func provokeHooks(b *bench) {
 	b.expect("leftover-record", "hook gone", "Deployment "+b.Name+"/web")
 	b.must(b.API.Patch(b.t.Context(), b.deploymentPath("web"), `{"metadata": {"annotations": {"undo.lastcall/gone": null}}}`))
 	b.expect("")
+
+	// What a person has prepared stays, although no Lease says so.
+	var web struct{ Metadata struct{ UID string } }
+	b.must(b.API.Get(b.t.Context(), b.deploymentPath("web"), &web))
+	for _, c := range []struct{ holder, codes string }{{"ups:rack", "leftover-record"}, {"manual:other", ""}} {
+		record := fmt.Sprintf(`{"version": 1, "uid": %q, "holders": [{"id": %q}]}`, web.Metadata.UID, c.holder)
+		b.must(b.API.Patch(b.t.Context(), b.deploymentPath("web"), fmt.Sprintf(`{"metadata": {"annotations": {"undo.lastcall/old": %q}}}`, record)))
+		b.expect(c.codes)
+	}
 }
 
 func provokeAdmission(b *bench) {

@@ -9,6 +9,10 @@ import (
 	"unicode/utf8"
 
 	"github.com/lastcall-project/lastcall/integration/internal/rig"
+	"github.com/lastcall-project/lastcall/internal/config"
+	"github.com/lastcall-project/lastcall/internal/preview"
+	"github.com/lastcall-project/lastcall/internal/sequence"
+	"github.com/lastcall-project/lastcall/pkg/hook"
 )
 
 func expectText(t *testing.T, result rig.Result, exitCode int, parts ...string) {
@@ -36,6 +40,7 @@ func TestPlanOnlyReads(t *testing.T) {
 		"Scope: cluster", "prepare  2m on battery, or charge under 35%, or runtime under 4m30s", "2m to 4m", "12m to 13m15s",
 		"Deployment shop/web: scale to 0", "Cluster shop/db: hibernating", "Pod shop/worker", "databases, then web")
 	expectText(t, b.run("plan", "--scope", "node"), 0, "not for a run of scope node")
+	expectText(t, b.run("plan", "--node", "shpo"), 1, `no Node "shpo"`)
 
 	var plan struct {
 		Steps []struct{ Targets []struct{ Name string } }
@@ -61,6 +66,38 @@ func TestPlanOnlyReads(t *testing.T) {
 	b.must(b.Link.Refuse())
 	b.NUT.Stop()
 	expectText(t, b.run("plan"), 1, "no reading", "hook databases", "its targets are not known", "cannot read the cluster")
+}
+
+// The node and a peer are on UPS a, and a control plane on UPS b.
+func TestPlanHasTheScopeOfItsRun(t *testing.T) {
+	b := newBench(t, "scoped")
+	for node, ups := range map[string]string{"scoped": "a", "peer": "a", "control": "b"} {
+		b.apply(fmt.Sprintf(`
+apiVersion: coordination.k8s.io/v1
+kind: Lease
+metadata:
+  name: node-%s
+  namespace: scoped
+  annotations: {lastcall/status: '{"version": 1, "node": "%[1]s", "ups": "%s", "phase": "watching"}'}
+`, node, ups))
+	}
+	b.apply("{apiVersion: v1, kind: Node, metadata: {name: peer}}\n---\n" +
+		"{apiVersion: v1, kind: Node, metadata: {name: control, labels: {node-role.kubernetes.io/control-plane: ''}}}")
+	defer b.remove("/api/v1/nodes/peer")
+	defer b.remove("/api/v1/nodes/control")
+	for _, node := range []string{"peer", "control"} {
+		b.must(b.API.Patch(t.Context(), "/api/v1/nodes/"+node+"/status", `{"status": {"conditions": [{"type": "Ready", "status": "True"}]}}`))
+	}
+	expectText(t, b.run("plan", "--node", "peer"), 0, "Scope: node. Leaving: peer, scoped.")
+
+	b.edit("")
+	cfg, err := config.Load(b.Service.Path("lastcall.yaml"), config.Catalog{})
+	b.must(err)
+	all := []string{"control", "peer", "scoped"}
+	plan := preview.Build(t.Context(), preview.Options{Config: cfg, Node: "peer", Remote: true, Goal: sequence.Drill, Leaving: all})
+	if plan.Scope != hook.ScopeCluster || !slices.Equal(plan.Leaving, all) {
+		t.Errorf("a drill of all nodes has scope %s for %v", plan.Scope, plan.Leaving)
+	}
 }
 
 // The hook's timeout of a minute puts the trigger at 3m30s. A drill of a few

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"net"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/lastcall-project/lastcall/internal/agent"
@@ -103,15 +105,26 @@ func (s surveyor) checkPeers(ctx context.Context) (quiet bool, err error) {
 	if err != nil || r.partial() {
 		return false, err
 	}
+	nodes, err := r.List(ctx, hook.Query{Type: kube.Node})
+	if err != nil {
+		return false, err
+	}
 	// The service's own socket has the last word on this node.
 	quiet, guarded := true, map[string]bool{s.Node: s.Driver != nil}
 	for _, lease := range leases {
-		if status, ok := peers.StatusOf(lease); ok && s.fresh(lease) {
-			guarded[status.Node] = guarded[status.Node] || !status.Remote
-			quiet = quiet && status.Phase == sequence.Watching
+		status, ok := peers.StatusOf(lease)
+		if !ok {
+			continue
 		}
+		fresh := s.fresh(lease)
+		guarded[status.Node] = guarded[status.Node] || fresh && !status.Remote
+		// A node that is off in the middle of its run puts things back when it returns.
+		mayReturn := !status.Remote && slices.ContainsFunc(nodes, func(n hook.Object) bool { return n.Ref().Name == status.Node })
+		quiet = quiet && (status.Phase == sequence.Watching || !fresh && !mayReturn)
 	}
-	nodes, err := r.List(ctx, hook.Query{Type: kube.Node})
+	if len(nodes) > 1 && len(s.Config.Guarded()) == 0 {
+		s.checkUPSNames()
+	}
 	var bare []string
 	for _, node := range nodes {
 		if name := node.Ref().Name; !guarded[name] && node.Label(unguardedLabel) != "true" {
@@ -121,7 +134,19 @@ func (s surveyor) checkPeers(ctx context.Context) (quiet bool, err error) {
 	if len(bare) > 0 {
 		s.found(nodeUnguarded.of(namespace, some(bare, 10)))
 	}
-	return quiet, err
+	return quiet, nil
+}
+
+// checkUPSNames finds an id that every node with a upsd of its own would share.
+// Another port than NUT's is likely a tunnel to one server.
+func (s surveyor) checkUPSNames() {
+	for _, ups := range s.Config.UPS {
+		address, err := config.ParseAddress(ups.Address)
+		local := strings.EqualFold(address.Host, "localhost") || net.ParseIP(address.Host).IsLoopback()
+		if err == nil && local && strings.HasSuffix(address.Server(), ":3493") && ups.PowerValue > 0 && strings.EqualFold(ups.ID, address.String()) {
+			s.found(upsUnnamed.of(ups.Address))
+		}
+	}
 }
 
 func (s surveyor) fresh(lease hook.Object) bool {
@@ -149,7 +174,9 @@ func (s surveyor) checkRecords(ctx context.Context, hooks []config.Hook) error {
 			}
 			for _, object := range objects {
 				for _, name := range undo.Hooks(object) {
-					left[name] = append(left[name], describe(object.Ref()))
+					if !heldByHand(object, name) {
+						left[name] = append(left[name], describe(object.Ref()))
+					}
 				}
 			}
 		}
@@ -158,6 +185,12 @@ func (s surveyor) checkRecords(ctx context.Context, hooks []config.Hook) error {
 		s.found(recordLeft.of(name, some(slices.Compact(slices.Sorted(slices.Values(left[name]))), 5)))
 	}
 	return nil
+}
+
+// heldByHand says that a person's "prepare" stands, which may outlast any Lease.
+func heldByHand(object hook.Object, hookName string) bool {
+	record, err := undo.Read(object, hookName)
+	return err == nil && slices.ContainsFunc(record.Holders, func(h undo.Holder) bool { return strings.HasPrefix(h.ID, "manual:") })
 }
 
 func describe(ref hook.Ref) string {

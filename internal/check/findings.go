@@ -73,6 +73,8 @@ var (
 		"Replace the battery, and run the UPS's self-test")
 	upsNoNumber = declare("ups-no-number", Warning, "%s never fires, since the UPS reports no %s",
 		"Use onBattery in its place")
+	upsUnnamed = declare("ups-id-local", Warning, "UPS %s has no id, and its address means another device on each node, so the wrong nodes would leave together",
+		"Set ups[].id: the same on all nodes that one UPS feeds, and another for each UPS")
 
 	batteryShort = declare("battery-too-short", Error, "UPS %s would be empty after %s, but the host may not be off until %s",
 		"Let the battery charge, lighten its load, or raise halt.runtimeBelow to at least halt.deadline plus host.reserve")

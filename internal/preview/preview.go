@@ -7,6 +7,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -32,6 +33,8 @@ const lookLimit = 30 * time.Second
 type Options struct {
 	Config *config.Config
 	Node   string
+	// Remote says that the node's service is on another machine.
+	Remote bool
 	Goal   sequence.Goal
 	// Leaving and Scope are worked out as the run would, unless they are given.
 	Leaving []string
@@ -98,19 +101,10 @@ func Policy(cfg *config.Config, runs []journal.Run) sequence.Policy {
 	return policy
 }
 
-// Open starts a session for previews. done ends it.
-func Open(cfg *config.Config, client *kube.Client) (session *engine.Session, done func()) {
-	store := journal.InMemory()
-	session = engine.Engine{Kube: client, Journal: store, Essential: agent.Judge(cfg), Log: zap.NewNop()}.Open()
-	return session, func() {
-		session.Close()
-		store.Close()
-	}
-}
-
-// Roster reads the other nodes once, without publishing this one.
-func Roster(ctx context.Context, cfg *config.Config, client *kube.Client, node string) peers.Roster {
-	roster := peers.Roster{Self: peers.Status{Node: node, UPS: agent.UPSName(cfg)}}
+// roster reads the other nodes once, without publishing this one.
+func (b *builder) roster(ctx context.Context) peers.Roster {
+	cfg, client := b.Config, b.session.Kube
+	roster := peers.Roster{Self: peers.Status{Node: b.Node, Remote: b.Remote, UPS: agent.UPSName(cfg)}}
 	var leases []hook.Object
 	if leases, roster.Err = client.List(ctx, hook.Query{Type: kube.Lease, Namespace: cfg.Kubernetes.Namespace}); roster.Err != nil {
 		return roster
@@ -136,8 +130,10 @@ type builder struct {
 func Build(ctx context.Context, o Options) Plan {
 	ctx, cancel := context.WithTimeout(ctx, lookLimit)
 	defer cancel()
-	session, done := Open(o.Config, kube.New(o.Config.Kubernetes.Kubeconfig))
-	defer done()
+	store := journal.InMemory()
+	defer store.Close()
+	session := engine.Engine{Kube: kube.New(o.Config.Kubernetes.Kubeconfig), Journal: store, Essential: agent.Judge(o.Config), Log: zap.NewNop()}.Open()
+	defer session.Close()
 	b := builder{Options: o, session: session, plan: Plan{Node: o.Node, Goal: o.Goal, Steps: []Step{}, Restore: [][]string{}}}
 	policy := Policy(o.Config, o.Runs)
 
@@ -146,7 +142,7 @@ func Build(ctx context.Context, o Options) Plan {
 	if o.Goal == sequence.Power {
 		reading.Go(func() { batteries = readBatteries(ctx, o.Config, policy) })
 		b.plan.Clock = Seconds(policy.Clock(0))
-		b.plan.ClockAfterFSD = Seconds(policy.Clock(SoonestCut(o.Config)))
+		b.plan.ClockAfterFSD = Seconds(policy.Clock(soonestCut(o.Config)))
 	}
 	for _, broken := range o.Config.Broken {
 		b.problem("a hook is disabled", broken)
@@ -174,8 +170,8 @@ func Build(ctx context.Context, o Options) Plan {
 	return b.plan
 }
 
-// SoonestCut is the shortest cutAfter of the UPSes that feed the host, or zero.
-func SoonestCut(cfg *config.Config) time.Duration {
+// soonestCut is the shortest cutAfter of the UPSes that feed the host, or zero.
+func soonestCut(cfg *config.Config) time.Duration {
 	var soonest time.Duration
 	for _, ups := range cfg.UPS {
 		if ups.PowerValue > 0 && (soonest == 0 || ups.CutAfter < soonest) {
@@ -198,12 +194,14 @@ func (b *builder) findParty(ctx context.Context) {
 		leaving = []string{b.Node}
 	}
 	if b.Config.Kubernetes.Kubeconfig != "" {
-		roster := Roster(ctx, b.Config, b.session.Kube, b.Node)
+		roster := b.roster(ctx)
 		switch err := errors.Join(roster.Err, roster.NodesErr); {
 		case err != nil:
 			b.blind = true
 			b.problem("cannot read the cluster", err)
-		case b.Goal == sequence.Power || b.Goal.Cause() == string(hook.CauseDrill):
+		case roster.Node(b.Node) == nil:
+			b.problem("nothing would be cordoned or drained", fmt.Errorf("the cluster has no Node %q; give its name as \"kubectl get nodes\" shows it", b.Node))
+		case b.Goal == sequence.Power || b.Goal.Cause() == string(hook.CauseDrill) && len(leaving) == 1:
 			leaving, scope = roster.Outage()
 		default:
 			if scope, err = roster.Planned(leaving); err != nil {
