@@ -140,6 +140,9 @@ func TestWholeCluster(t *testing.T) {
 		if n == primary {
 			login = fmt.Sprintf("username: %q, password: %q, role: primary", rig.NUTAdmin, rig.NUTAdminPassword)
 		}
+		if n.ControlPlane {
+			rig.Check(t, lab.Client.Patch(t.Context(), "/api/v1/nodes/"+n.Name, `{"metadata": {"labels": {"node-role.kubernetes.io/control-plane": ""}}}`))
+		}
 		n.InstallLastcall(t, fmt.Sprintf(clusterConfig, h.ups, login, node.KubeconfigFile))
 	}
 	h.db = database.NewCluster(t, lab, "db", 2)
@@ -150,6 +153,10 @@ func TestWholeCluster(t *testing.T) {
 
 	gone := func(event watch.EventType, _ *unstructured.Unstructured) bool { return event == watch.Deleted }
 	podGone, detached := h.firstRevisions(t, rig.Pods, gone), h.firstRevisions(t, volumeAttachments, gone)
+	podEnded := h.firstRevisions(t, rig.Pods, func(event watch.EventType, o *unstructured.Unstructured) bool {
+		containers, _, _ := unstructured.NestedSlice(o.Object, "status", "containerStatuses")
+		return event == watch.Deleted || o.GetDeletionTimestamp() != nil && !strings.Contains(fmt.Sprint(containers), "running:")
+	})
 	podStopping := h.firstRevisions(t, rig.Pods, func(_ watch.EventType, o *unstructured.Unstructured) bool { return o.GetDeletionTimestamp() != nil })
 	cordoned := h.firstRevisions(t, rig.Nodes, func(_ watch.EventType, o *unstructured.Unstructured) bool {
 		unschedulable, _, _ := unstructured.NestedBool(o.Object, "spec", "unschedulable")
@@ -161,9 +168,10 @@ func TestWholeCluster(t *testing.T) {
 
 	trigger := h.power(t, "OB LB")
 	detach()
-	var called []time.Time
+	var called, offAt []time.Time
 	for _, n := range lab.Nodes {
-		off := n.WaitOff(t).Sub(trigger)
+		offAt = append(offAt, n.WaitOff(t))
+		off := offAt[len(offAt)-1].Sub(trigger)
 		called = append(called, loggedAt(t, n, "calling the host"))
 		took := called[len(called)-1].Sub(trigger)
 		t.Logf("%s: host called after %.1f s, off after %.1f s", n.Name, took.Seconds(), off.Seconds())
@@ -175,14 +183,16 @@ func TestWholeCluster(t *testing.T) {
 		if !called[3].Before(called[i]) || !called[i].Before(called[0]) {
 			t.Errorf("the order was not the worker, the control planes, the NUT primary: %v", called)
 		}
+		if !offAt[i].Before(offAt[0]) {
+			t.Errorf("the last control plane still had a quorum, so this proved less than it should: off at %v", offAt)
+		}
 	}
-	// The other two were going down, and the primary's own stop had no quorum.
 	if clean := h.requireClean(t); !clean.Before(loggedAt(t, primary, "cordon is done")) {
 		t.Errorf("the databases were clean only at %v", clean)
 	}
 	cordons := []int{cordoned("node1"), cordoned("node2"), cordoned("node3"), cordoned("node4")}
 	order := []int{
-		0, max(podGone("db-1"), podGone("db-2")), slices.Min(cordons), slices.Max(cordons),
+		0, max(podEnded("db-1"), podEnded("db-2")), slices.Min(cordons), slices.Max(cordons),
 		podStopping("user-"), podGone("user-"), detached("files"), podStopping("storage-"), committed("node-" + worker.Name),
 	}
 	if !slices.IsSorted(order) || slices.Contains(order[1:], 0) {
