@@ -43,15 +43,18 @@ func outageOfMany(b *testing.B, services int) (requests int64, took time.Duratio
 	}
 	// One machine plays them all, so no clock may cut the work short.
 	f.hooks = strings.ReplaceAll(f.hooks, "kind: Hook\n", "kind: Hook\ntimeout: 10m\n")
-	f.start("halt: {deadline: 20m, runtimeBelow: 'off', silence: 'off'}", "prepare: {runtimeBelow: 'off'}")
+	for _, n := range f.nodes {
+		n.Env = []string{"GOMAXPROCS=1"}
+	}
+	f.start("check: {every: 0s}", "halt: {deadline: 20m, runtimeBelow: 'off', silence: 'off'}", "prepare: {runtimeBelow: 'off'}")
 	f.must(rig.Wait(rig.Patience, func() error {
 		before := f.gate.requests.Load()
 		time.Sleep(time.Second)
-		return want("requests of the start", f.gate.requests.Load()-before, 0, nil)
+		return want("the start is over", f.gate.requests.Load()-before < 5, true, nil)
 	}))
 
 	before, trigger := f.gate.requests.Load(), f.power("OB LB")
-	f.must(rig.Wait(20*time.Minute, each(f.nodes, callsAre(1))))
+	f.must(rig.Wait(rig.Patience, each(f.nodes, callsAre(1))))
 	requests, took = f.gate.requests.Load()-before, slices.MaxFunc(callTimes(f.nodes...), time.Time.Compare).Sub(trigger)
 	for _, n := range f.nodes {
 		n.Kill()

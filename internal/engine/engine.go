@@ -8,9 +8,11 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/lastcall-project/lastcall/internal/essential"
 	"github.com/lastcall-project/lastcall/internal/journal"
@@ -65,7 +67,9 @@ func (e Engine) Tell(t Touch) {
 type Session struct {
 	Engine
 	view   *kube.View
-	writes chan struct{}
+	writes *semaphore.Weighted
+	// writeCost is how much of writes one write takes.
+	writeCost atomic.Int64
 
 	mu       sync.Mutex
 	memories map[string]*memory
@@ -89,7 +93,7 @@ type memory struct {
 // Open starts a session.
 func (e Engine) Open() *Session {
 	return &Session{
-		Engine: e, view: e.Kube.Open(), writes: make(chan struct{}, parallelWrites),
+		Engine: e, view: e.Kube.Open(), writes: semaphore.NewWeighted(parallelWrites),
 		memories: map[string]*memory{}, trials: map[string]*trial{}, reported: map[string]bool{},
 	}
 }
@@ -116,18 +120,6 @@ func (s *Session) firstTime(key string) bool {
 	seen := s.reported[key]
 	s.reported[key] = true
 	return !seen
-}
-
-func (s *Session) patch(ctx context.Context, p kube.Patch) (hook.Object, error) {
-	select {
-	case s.writes <- struct{}{}:
-		defer func() { <-s.writes }()
-		limited, cancel := context.WithTimeout(ctx, writeLimit)
-		defer cancel()
-		return s.view.Patch(limited, p)
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
 }
 
 // reader is the hook.Reader of one goroutine.

@@ -132,7 +132,7 @@ func (w *worker) try(ctx context.Context, wish string, set map[string]any) (hook
 		}
 	}
 	var err error
-	if mine.stored, err = s.patch(ctx, kube.Patch{Ref: ref, Body: set, DryRun: true}); err == nil {
+	if mine.stored, err = s.patchSeen(ctx, kube.Patch{Ref: ref, Body: set, DryRun: true}, kube.Version(w.target.Object)); err == nil {
 		s.mu.Lock()
 		s.trials[key] = mine
 		s.mu.Unlock()

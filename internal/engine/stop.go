@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"slices"
 	"sync"
 
@@ -50,7 +51,9 @@ func (s *Session) Stop(ctx context.Context, p Pass) Outcome {
 	needs := p.Hook.Hook.Needs()
 	failures, fellBack := make([]string, len(targets)), make([]bool, len(targets))
 	var running sync.WaitGroup
-	for i, target := range targets {
+	s.shareWrites(p.Run())
+	for _, i := range rand.Perm(len(targets)) {
+		target := targets[i]
 		w := s.newWorker(p, needs, target.Ref, i)
 		running.Go(func() {
 			if err := w.stop(ctx); err != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"time"
@@ -164,7 +165,9 @@ func (u *undoer) run(ctx, patient context.Context, scanned func()) {
 	began := time.Now()
 	failures, fates := make([]string, len(refs)), make([]fate, len(refs))
 	var running sync.WaitGroup
-	for i, ref := range refs {
+	u.session.shareWrites(u.Run)
+	for _, i := range rand.Perm(len(refs)) {
+		ref := refs[i]
 		running.Go(func() {
 			w := u.newWorker(ref, i)
 			fates[i] = u.undo(ctx, w)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
 
 	"github.com/lastcall-project/lastcall/pkg/hook"
 )
@@ -48,15 +49,27 @@ func (v *View) Patch(ctx context.Context, p Patch) (hook.Object, error) {
 	if err != nil || p.DryRun {
 		return object, err
 	}
-	v.mu.Lock()
-	stores := []*store{v.stores[source{kind: p.Ref.Type}], v.stores[source{kind: p.Ref.Type, namespace: p.Ref.Namespace}]}
-	v.mu.Unlock()
-	for _, s := range stores {
-		if s != nil {
-			s.update(object)
-		}
+	for _, s := range v.storesOf(p.Ref) {
+		s.update(object)
 	}
 	return object, nil
+}
+
+// Past says that the view has seen a later version of the object.
+func (v *View) Past(ref hook.Ref, version string) bool {
+	return slices.ContainsFunc(v.storesOf(ref), func(s *store) bool {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		order, err := resourceversion.CompareResourceVersion(Version(s.objects[topic{namespace: ref.Namespace, name: ref.Name}]), version)
+		return err == nil && order > 0
+	})
+}
+
+func (v *View) storesOf(ref hook.Ref) []*store {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	stores := []*store{v.stores[source{kind: ref.Type}], v.stores[source{kind: ref.Type, namespace: ref.Namespace}]}
+	return slices.DeleteFunc(stores, func(s *store) bool { return s == nil })
 }
 
 func (v *View) store(ctx context.Context, from source, mayWiden bool) (*store, error) {

@@ -1,0 +1,41 @@
+package engine
+
+import (
+	"context"
+	"errors"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/lastcall-project/lastcall/internal/kube"
+	"github.com/lastcall-project/lastcall/pkg/hook"
+)
+
+// Every leaving node goes for every target. In a large set each takes fewer at a
+// time, in an order of its own, and drops those that another has changed meanwhile.
+
+// shareWrites scales the parallel writes to the number of leaving nodes.
+func (s *Session) shareWrites(run hook.Run) {
+	s.writeCost.Store(int64(min(max(len(run.Leaving)/4, 1), parallelWrites/2)))
+}
+
+var errOvertaken = apierrors.NewConflict(schema.GroupResource{}, "", errors.New("the object changed while the write waited"))
+
+func (s *Session) patch(ctx context.Context, p kube.Patch) (hook.Object, error) {
+	return s.patchSeen(ctx, p, p.ResourceVersion)
+}
+
+// patchSeen gives a conflict, without asking, if the object is known to be past that version.
+func (s *Session) patchSeen(ctx context.Context, p kube.Patch, version string) (hook.Object, error) {
+	cost := max(s.writeCost.Load(), 1)
+	if err := s.writes.Acquire(ctx, cost); err != nil {
+		return nil, err
+	}
+	defer s.writes.Release(cost)
+	if s.view.Past(p.Ref, version) {
+		return nil, errOvertaken
+	}
+	limited, cancel := context.WithTimeout(ctx, writeLimit)
+	defer cancel()
+	return s.view.Patch(limited, p)
+}
