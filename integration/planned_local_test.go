@@ -146,6 +146,11 @@ func TestPlannedRunIsUndoneByCtrlC(t *testing.T) {
 		command.ends(1, "interrupted by hand")
 		f.must(errors.Join(f.putBack(node)(), callsAre(0)(node)))
 	}
+
+	command := node.launch("poweroff", "--yes")
+	f.await("the drain has begun", command.says("drain ..."))
+	node.command(0, "Everything is put back", "restore")
+	command.ends(1, "ended by a restore")
 }
 
 // terminal returns the end of a terminal that a program reads, on which text has been typed.

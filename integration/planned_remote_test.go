@@ -139,6 +139,7 @@ func TestPrepareAndDrillFromAWorkstation(t *testing.T) {
 
 	w.command(0, "lastcall restore --node "+worker.name, "prepare", "--node", worker.name, "--yes")
 	f.nodes[0].command(0, "manual:"+worker.name+" still holds", "restore")
+	w.command(1, "end it first", "drill", "--node", worker.name, "--yes")
 	f.must(f.stopped("local")())
 	w.command(0, "Everything is put back", "restore", "--node", worker.name)
 	f.must(f.putBack(f.nodes...)())

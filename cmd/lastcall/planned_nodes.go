@@ -15,6 +15,7 @@ import (
 	"github.com/lastcall-project/lastcall/internal/host/talos"
 	"github.com/lastcall-project/lastcall/internal/peers"
 	"github.com/lastcall-project/lastcall/internal/planned"
+	"github.com/lastcall-project/lastcall/internal/sequence"
 	"github.com/lastcall-project/lastcall/pkg/hook"
 )
 
@@ -148,13 +149,17 @@ func (p *plannedRun) addRemote(ctx context.Context, object hook.Object) error {
 	}
 	p.closers = append(p.closers, release)
 	stored := a.Snapshot().State
+	if stored.Manual && p.goal != "" && p.goal != sequence.Hold {
+		// It may have been ended elsewhere, and would come back after this run.
+		return fmt.Errorf("a prepare of %s was made from here; end it first with \"lastcall restore --node %[1]s\"", name)
+	}
 	// A machine without /proc has no boot id, and needs none: it runs no timer across commands.
 	own, _ := readBootID()
 	a.Remote, a.BootID = true, planned.RemoteBootID(stored.BootID, own, planned.BootID(object))
 	p.actByHand(planned.Node{Name: name, Booted: func(id string) { a.Booted(planned.RemoteBootID(a.BootID, "", id)) }}, a)
 
 	back := agent.HostBoot(stored.BootID) != planned.BootID(object)
-	if p.goal != "" && stored.Run.Accepted && !stored.Manual && back {
+	if p.goal != "" && stored.Run.Accepted && back {
 		p.starters = append(p.starters, func(ctx context.Context) error {
 			p.report.Say("First ending the last " + string(stored.Run.Goal) + " of " + name + ", which has booted since.")
 			return a.Ask(ctx, agent.Request{Leaving: p.nodeNames()}, func(line agent.Progress) { p.report.Show(name, line) })

@@ -49,7 +49,12 @@ func (a *Agent) newParty() *journal.Party {
 	case sequence.Hold:
 		return &journal.Party{Holder: manualPrefix + leaving[0], Leaving: leaving, Force: request.Force}
 	}
-	return &journal.Party{Holder: "planned:" + leaving[0], Leaving: leaving, Force: request.Force}
+	holder := "planned:" + leaving[0]
+	if len(leaving) > 1 {
+		// Runs with one holder share the lock, so this must not pass for its first node's own.
+		holder += fmt.Sprintf("+%d", len(leaving)-1)
+	}
+	return &journal.Party{Holder: holder, Leaving: leaving, Force: request.Force}
 }
 
 func (a *Agent) storedParty() journal.Party {

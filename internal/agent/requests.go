@@ -102,6 +102,9 @@ func (a *Agent) take(request Request, lines chan Progress) {
 		lines <- Progress{Ended: true, Failure: why}
 		return
 	}
+	if request.Goal == "" && a.state.Phase != sequence.Restoring {
+		a.endFollowing("the run was ended by a restore")
+	}
 	a.followers[lines] = struct{}{}
 	a.request = request
 	a.releaseAll.Store(request.Goal == "" && request.Force)

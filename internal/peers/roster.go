@@ -186,7 +186,7 @@ func (r Roster) Outage() (leaving []string, scope hook.Scope) {
 	for _, p := range r.Peers {
 		switch {
 		case p.Remote || p.Node == r.Self.Node || r.removed(p) || r.longGone(p):
-		case r.sameUPS(p) || p.OnBattery || p.Goal == sequence.Power && p.InRun():
+		case r.sameUPS(p) || p.OnBattery || p.InRun() && slices.Contains([]sequence.Goal{sequence.Power, sequence.Reboot, sequence.PowerOff}, p.Goal):
 			leaving = append(leaving, p.Node)
 		case r.Node(p.Node).Ready():
 			staying = append(staying, p.Node)

@@ -164,16 +164,17 @@ func TestANodeOutlivesTheCommandThatStoppedIt(t *testing.T) {
 
 func TestScopeOfAnOutage(t *testing.T) {
 	expect(t, func(r Roster) string { return fmt.Sprint(r.Outage()) }, map[string]string{
-		"cp1 preparing":                                      "[cp1]cluster",
-		"w1 preparing; cp1":                                  "[cp1 w1]cluster",
-		"w1 preparing; w2; cp1 ups=b":                        "[w1 w2]node",
-		"cp1 preparing; cp2 ups=b; cp3 ups=b":                "[cp1]node",
-		"cp1 preparing; cp2; cp3 ups=b":                      "[cp1 cp2]cluster",
-		"cp1 preparing; cp2 ups=b battery; cp3 ups=c":        "[cp1 cp2]cluster",
-		"cp1 preparing; cp2 ups=b unready; cp3 ups=c":        "[cp1]cluster",
-		"w1 preparing; w2 ups=b":                             "[w1]cluster",
-		"cp1 preparing; w1 halting unready gone; w2 removed": "[cp1]cluster",
-		"w1 remote ups= preparing; w1; cp1":                  "[cp1 w1]cluster",
+		"cp1 preparing":                                           "[cp1]cluster",
+		"w1 preparing; cp1":                                       "[cp1 w1]cluster",
+		"w1 preparing; w2; cp1 ups=b":                             "[w1 w2]node",
+		"cp1 preparing; cp2 ups=b; cp3 ups=b":                     "[cp1]node",
+		"cp1 preparing; cp2 ups=b halting goal=reboot; cp3 ups=b": "[cp1 cp2]cluster",
+		"cp1 preparing; cp2; cp3 ups=b":                           "[cp1 cp2]cluster",
+		"cp1 preparing; cp2 ups=b battery; cp3 ups=c":             "[cp1 cp2]cluster",
+		"cp1 preparing; cp2 ups=b unready; cp3 ups=c":             "[cp1]cluster",
+		"w1 preparing; w2 ups=b":                                  "[w1]cluster",
+		"cp1 preparing; w1 halting unready gone; w2 removed":      "[cp1]cluster",
+		"w1 remote ups= preparing; w1; cp1":                       "[cp1 w1]cluster",
 	})
 }
 
