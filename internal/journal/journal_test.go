@@ -115,6 +115,21 @@ func TestHungDiskIsWaitedForOnce(t *testing.T) {
 	})
 }
 
+func TestCloseWaitsOutASlowDisk(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var last atomic.Value
+		store := newStore(Journal{}, func(data []byte) error { time.Sleep(time.Second); last.Store(string(data)); return nil }, func() {}, zap.NewNop())
+		for _, id := range []string{"first", "second"} {
+			store.Update(func(j *Journal) { j.State.BootID = id })
+			store.Sync()
+		}
+		store.Close()
+		if written, _ := last.Load().(string); !strings.Contains(written, "second") {
+			t.Errorf("the disk holds %s", written)
+		}
+	})
+}
+
 func TestFailedWriteIsRepeated(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var writes atomic.Int32

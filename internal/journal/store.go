@@ -11,6 +11,8 @@ import (
 const (
 	// syncLimit is the longest that anything waits for the disk.
 	syncLimit = 500 * time.Millisecond
+	// closeLimit is longer, since no deadline depends on it; Talos kills after 10 s.
+	closeLimit = 4 * time.Second
 	// lazyDelay gathers the updates that nobody waits for into one write.
 	lazyDelay  = 500 * time.Millisecond
 	retryDelay = 2 * time.Second
@@ -78,14 +80,7 @@ func (s *Store) markDirty() {
 // Sync waits until the updates so far are on the disk, but not for long, and not
 // at all while the disk is known to hang.
 func (s *Store) Sync() {
-	s.mu.Lock()
-	done, slow := s.pending, s.slow
-	if done == nil {
-		done = s.writing
-	} else {
-		signal(s.urgent)
-	}
-	s.mu.Unlock()
+	done, slow := s.hurry()
 	if done == nil || slow {
 		return
 	}
@@ -99,6 +94,17 @@ func (s *Store) Sync() {
 	}
 }
 
+// hurry has the updates so far written now. done is nil if there are none.
+func (s *Store) hurry() (done chan struct{}, slow bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.pending == nil {
+		return s.writing, s.slow
+	}
+	signal(s.urgent)
+	return s.pending, s.slow
+}
+
 // Err is why the journal is not being kept, if it is not.
 func (s *Store) Err() error {
 	s.mu.Lock()
@@ -108,7 +114,12 @@ func (s *Store) Err() error {
 
 // Close writes what is pending and frees the state folder.
 func (s *Store) Close() {
-	s.Sync()
+	if done, _ := s.hurry(); done != nil {
+		select {
+		case <-done:
+		case <-time.After(closeLimit):
+		}
+	}
 	close(s.closed)
 	s.unlock()
 }
