@@ -224,6 +224,7 @@ func (a *Agent) carryOut(effect sequence.Effect) {
 		a.cancel(e)
 	case sequence.Began:
 		a.closeSession()
+		a.releaseAll.Store(false)
 		a.narrate(effect)
 	case sequence.Entered:
 		if e.Phase == sequence.Restoring {
