@@ -5,6 +5,5 @@ CYCLES ?= 200
 .PHONY: bench
 bench: tools
 	go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 2h ./integration/bench -cycles $(CYCLES)
-	@if [ "$$(id -u)" = 0 ]; then \
-		go test -tags e2e -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 1h ./integration/e2e; \
+	@if [ "$$(id -u)" = 0 ]; then $(MAKE) bench-e2e E2E_RUN='$(BENCH)'; \
 	else echo "The benchmarks on a real node are left out: they need root."; fi

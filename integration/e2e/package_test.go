@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -67,7 +68,7 @@ func (i installation) await(script, want string) {
 	i.t.Helper()
 	node.Eventually(i.t, script+" prints "+want, func() error {
 		if got, err := i.node.Run("sh", "-ec", script); strings.TrimSpace(got) != want {
-			return fmt.Errorf("it prints %q (%v)", got, err)
+			return errors.Join(err, fmt.Errorf("it prints %q", got))
 		}
 		return nil
 	})
@@ -77,7 +78,7 @@ func (i installation) awaitPhase(want string) {
 	i.t.Helper()
 	node.Eventually(i.t, "the phase is "+want, func() error {
 		if got, err := i.node.Phase(); got != want {
-			return fmt.Errorf("it is %q (%v)", got, err)
+			return errors.Join(err, fmt.Errorf("it is %q", got))
 		}
 		return nil
 	})

@@ -4,6 +4,7 @@ package edges
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -60,7 +61,7 @@ func awaitLogins(t *testing.T, ups *rig.UPS, want int) {
 	t.Helper()
 	rig.Eventually(t, fmt.Sprint(want, " clients are logged in"), func() error {
 		if got, err := ups.Logins(); err != nil || got != want {
-			return fmt.Errorf("%d are (%v)", got, err)
+			return errors.Join(err, fmt.Errorf("%d are", got))
 		}
 		return nil
 	})
