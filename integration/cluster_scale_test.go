@@ -17,7 +17,7 @@ const manyTargets = 100
 // BenchmarkManyServices plays one outage, from the low battery to the last host
 // call, with that many real services. Run it with -benchtime=1x.
 func BenchmarkManyServices(b *testing.B) {
-	for _, services := range []int{10, 100} {
+	for _, services := range []int{10, 30, 100} {
 		b.Run(fmt.Sprint(services), func(b *testing.B) {
 			var requests int64
 			var took time.Duration
