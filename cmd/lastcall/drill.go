@@ -14,8 +14,8 @@ var _ = register(func() *cobra.Command {
 		Long: `Run the prepare hooks as an outage would, then undo them and wait for health.
 The workloads really stop. The host is never called.
 
-A drill on the node itself leaves its times in the journal, where "lastcall plan"
-and the runtime trigger use them.`,
+A drill on the node itself leaves its times in the journal, for "lastcall plan"
+and the runtime trigger.`,
 		Example: `  lastcall drill
   lastcall drill --full --yes
   lastcall drill --node node1 --config config.yaml --kubeconfig ~/.kube/config`,

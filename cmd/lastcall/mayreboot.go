@@ -16,8 +16,8 @@ var _ = register(func() *cobra.Command {
 		Use:   "may-reboot",
 		Short: "Exit 0 only if the power allows a reboot",
 		Long: `Exit 0 if the UPS is on mains and charged, and this node is in no run but a
-prepare that has ended. Otherwise say why not and exit 1, as it does when the UPS
-cannot be read. It changes nothing.`,
+prepare that has ended. Otherwise say why not and exit 1, as it does when the
+UPS cannot be read. It changes nothing.`,
 		Example: "  test -f /var/run/reboot-required && lastcall may-reboot",
 		Args:    cobra.NoArgs,
 	}

@@ -93,7 +93,8 @@ func (a *Agent) holds(ctx context.Context, t *task, leaving []string, h undo.Hol
 		releasing = slices.Concat(a.holders.releasing(), []string{a.Node()})
 	}
 	node, manual := strings.CutPrefix(h.ID, manualPrefix)
-	if manual && !(t.run.Released && (node == leaving[0] || slices.Contains(releasing, node))) {
+	ends := t.run.Released && (node == leaving[0] || slices.Contains(releasing, node))
+	if manual && !ends {
 		return true
 	}
 	if a.group == nil {
