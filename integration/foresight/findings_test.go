@@ -36,7 +36,7 @@ func TestFindings(t *testing.T) {
 	}{
 		{"configuration", provokeConfiguration}, {"UPS", provokeUPS}, {"timing", provokeTiming}, {"host", provokeHost},
 		{"credentials", provokeCredentials}, {"clock", provokeClock}, {"nodes", provokeNodes}, {"hooks", provokeHooks},
-		{"admission", provokeAdmission}, {"GitOps", provokeGitOps},
+		{"admission", provokeAdmission}, {"GitOps", provokeGitOps}, {"no answer", provokeNoAnswer},
 	} {
 		if !t.Run(group.name, func(t *testing.T) {
 			b.t = t
@@ -308,4 +308,15 @@ spec:
 	applyFromGit(strings.Replace(b.deployment("shop"), "replicas: 2", "", 1))
 	b.expect("")
 	b.must(b.API.Do(b.t.Context(), http.MethodDelete, b.deploymentPath("shop"), nil, nil))
+}
+
+// provokeNoAnswer aims a hook at an aggregated API that has no backend.
+func provokeNoAnswer(b *bench) {
+	b.apply(`{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.dead.example.org}, spec: {
+  group: dead.example.org, version: v1, groupPriorityMinimum: 1, versionPriority: 1, service: {namespace: findings, name: absent}}}`)
+	b.grant(b.hooks() + hookDocument("queues", "patch: {targets: {apiVersion: dead.example.org/v1, kind: Queue}, set: {spec: {paused: true}}}"))
+	b.expect("check-incomplete")
+	b.remove("/apis/apiregistration.k8s.io/v1/apiservices/v1.dead.example.org")
+	b.grant(b.hooks())
+	b.expect("")
 }
