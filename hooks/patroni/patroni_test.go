@@ -178,11 +178,11 @@ func TestHealthyIsWhatPatroniSays(t *testing.T) {
 
 func TestBadSections(t *testing.T) {
 	hooktest.Rejects(t, Kind, map[string]string{
-		"pods: ''":          "pods: matches every pod",
-		"selector: '('":     "selector:",
-		"clusterLabel: ''":  "clusterLabel:",
-		"port: 0":           "port:",
+		"pods: ''":             "pods: matches every pod",
+		"selector: '('":        "selector:",
+		"clusterLabel: ''":     "clusterLabel:",
+		"port: 0":              "port:",
 		"service: '{cluster}'": "service:",
-		"attempts: 0":       "attempts:",
+		"attempts: 0":          "attempts:",
 	})
 }

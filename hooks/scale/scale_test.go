@@ -111,7 +111,7 @@ func TestBadSections(t *testing.T) {
 		"targets: {names: [a], exclude: {selector: '('}}": "targets.exclude.selector:",
 		"{targets: {names: [a]}, replicas: -1}":           "replicas:",
 		"{targets: {names: [a]}, field: status.replicas}": "field:",
-		"{targets: {names: [a]}, pods: 'app={cluster}'}":     "pods:",
+		"{targets: {names: [a]}, pods: 'app={cluster}'}":  "pods:",
 
 		"targets: {apiVersion: x/v1, kind: X, storageClasses: [a]}": "targets.storageClasses:",
 	})
