@@ -2,11 +2,12 @@
 OUTAGES ?= 2
 E2E_PARALLEL ?= 5
 E2E_RUN ?= .
+E2E_SKIP ?=
 E2E_ROUNDS ?= 5
 
 .PHONY: e2e bench-e2e
 e2e:
-	LASTCALL_E2E_OUTAGES=$(OUTAGES) go test -tags e2e -count=1 -v -timeout=60m -parallel=$(E2E_PARALLEL) -run='$(E2E_RUN)' ./integration/e2e
+	LASTCALL_E2E_OUTAGES=$(OUTAGES) go test -tags e2e -count=1 -v -timeout=60m -parallel=$(E2E_PARALLEL) -run='$(E2E_RUN)' -skip='$(E2E_SKIP)' ./integration/e2e
 
 bench-e2e:
 	go test -tags e2e -timeout=60m -run='^$$' -bench='$(E2E_RUN)' -benchtime=$(E2E_ROUNDS)x ./integration/e2e
