@@ -25,6 +25,8 @@ const mostRedone = 3
 type trial struct {
 	done   chan struct{}
 	stored hook.Object
+	// served says, under the session's lock, that the trial went well.
+	served bool
 }
 
 // setUntilFallBack keeps a webhook that hangs from using up the fallback's time.
@@ -131,10 +133,17 @@ func (w *worker) try(ctx context.Context, wish string, set map[string]any) (hook
 		case <-time.After(askEvery):
 		}
 	}
-	var err error
-	if mine.stored, err = s.patchSeen(ctx, kube.Patch{Ref: ref, Body: set, DryRun: true}, kube.Version(w.target.Object)); err == nil {
+	// On a slow server every target queues a trial, and those must not delay the real writes.
+	overtaken := func() bool {
 		s.mu.Lock()
-		s.trials[key] = mine
+		served := s.trials[key].served
+		s.mu.Unlock()
+		return served || s.view.Past(ref, kube.Version(w.target.Object))
+	}
+	var err error
+	if mine.stored, err = s.patchUnless(ctx, kube.Patch{Ref: ref, Body: set, DryRun: true}, overtaken); err == nil {
+		s.mu.Lock()
+		s.trials[key], mine.served = mine, true
 		s.mu.Unlock()
 	}
 	return mine.stored, err

@@ -22,17 +22,17 @@ func (s *Session) shareWrites(run hook.Run) {
 var errOvertaken = apierrors.NewConflict(schema.GroupResource{}, "", errors.New("the object changed while the write waited"))
 
 func (s *Session) patch(ctx context.Context, p kube.Patch) (hook.Object, error) {
-	return s.patchSeen(ctx, p, p.ResourceVersion)
+	return s.patchUnless(ctx, p, func() bool { return s.view.Past(p.Ref, p.ResourceVersion) })
 }
 
-// patchSeen gives a conflict, without asking, if the object is known to be past that version.
-func (s *Session) patchSeen(ctx context.Context, p kube.Patch, version string) (hook.Object, error) {
+// patchUnless gives a conflict, without asking, if the write is overtaken when its turn comes.
+func (s *Session) patchUnless(ctx context.Context, p kube.Patch, overtaken func() bool) (hook.Object, error) {
 	cost := max(s.writeCost.Load(), 1)
 	if err := s.writes.Acquire(ctx, cost); err != nil {
 		return nil, err
 	}
 	defer s.writes.Release(cost)
-	if s.view.Past(p.Ref, version) {
+	if overtaken() {
 		return nil, errOvertaken
 	}
 	limited, cancel := context.WithTimeout(ctx, writeLimit)
