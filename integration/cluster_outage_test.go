@@ -190,9 +190,10 @@ func TestClusterWithAPeerKilledOrTheAPICutInARestore(t *testing.T) {
 	f.power("OL CHRG")
 	f.await("the restore begins", sprung)
 	f.must(survivor.link.Pass())
-	f.await("all is put back", f.putBack(f.nodes...))
+	f.await("all is put back", f.putBack(survivor))
 	f.await("the survivor watches", survivor.watching)
-	f.must(cutOff.link.Pass())
+	// Each clears the mark on its own Node.
+	f.must(errors.Join(cutOff.link.Pass(), victim.Start()))
 	f.expectPutBack()
 	f.expectNoFlipFlop()
 }
@@ -207,7 +208,7 @@ func TestClusterPartitionedInABlip(t *testing.T) {
 	f.await("both hold", each(f.nodes, phaseIs("holding")))
 	f.must(apart.link.Refuse())
 	f.power("OL CHRG")
-	f.await("the other puts all back", f.putBack(f.nodes...))
+	f.await("the other puts all back", f.putBack(f.nodes[0]))
 
 	f.must(apart.link.Pass())
 	f.await("both watch", each(f.nodes, phaseIs("watching")))

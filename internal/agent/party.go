@@ -235,6 +235,18 @@ func (a *Agent) abandonedLevel() zapcore.Level {
 	return zapcore.WarnLevel
 }
 
+// completeParty adds the other leaving nodes to a run that had to begin without
+// seeing them, so that its restore waits for them.
+func (a *Agent) completeParty(roster peers.Roster) {
+	party, run := a.storedParty(), a.state.Run
+	if run.Goal != sequence.Power || run.Booted || party.Scope != hook.ScopeCluster || len(party.Leaving) > 1 || len(roster.Nodes) == 0 {
+		return
+	}
+	if party.Leaving, _ = roster.Outage(); len(party.Leaving) > 1 {
+		a.Journal.Update(func(j *journal.Journal) { j.Party = &party })
+	}
+}
+
 // see acts on what the other nodes say.
 func (a *Agent) see(roster peers.Roster) {
 	if roster.Err != nil || a.ctx.Err() != nil {
@@ -243,6 +255,7 @@ func (a *Agent) see(roster peers.Roster) {
 	if a.state.Phase == sequence.Draining && !a.state.Run.Committed && roster.Committed() {
 		a.advance(sequence.PeerCommitted{})
 	}
+	a.completeParty(roster)
 	abandoned := roster.Abandoned(a.Config.Restore.PeerWait)
 	if slices.ContainsFunc(abandoned, func(name string) bool { return !slices.Contains(a.abandoned, name) }) {
 		a.Log.Log(a.abandonedLevel(), "a node has gone in the middle of a run; what it held will be put back", zap.Strings("leases", abandoned))
