@@ -67,7 +67,10 @@ func newWorld(s script, fine, coarse time.Duration) *world {
 		if spec.controlPlane {
 			labels["node-role.kubernetes.io/control-plane"] = ""
 		}
-		w.objects = append(w.objects, hook.Object{"metadata": map[string]any{"name": spec.name, "labels": labels}})
+		w.objects = append(w.objects, hook.Object{
+			"metadata": map[string]any{"name": spec.name, "labels": labels},
+			"status":   map[string]any{"conditions": []any{map[string]any{"type": "Ready", "status": "True"}}},
+		})
 	}
 	return w
 }
