@@ -23,10 +23,20 @@ type Update struct {
 
 // pace holds the intervals, which tests shorten.
 type pace struct {
-	status, numbers, reconnect, login time.Duration
+	status, numbers, numbersOnMains, reconnect, login time.Duration
 }
 
-var defaultPace = pace{status: 200 * time.Millisecond, numbers: time.Second, reconnect: time.Second, login: 30 * time.Second}
+var defaultPace = pace{
+	status: 200 * time.Millisecond, numbers: time.Second, numbersOnMains: 5 * time.Second, reconnect: time.Second, login: 30 * time.Second,
+}
+
+// numbersAt is slower on plain mains, where no trigger depends on a number.
+func (p pace) numbersAt(status string) time.Duration {
+	if status == "OL" || status == "OL CHRG" {
+		return p.numbersOnMains
+	}
+	return p.numbers
+}
 
 // Watcher follows one UPS.
 type Watcher struct {
@@ -113,7 +123,7 @@ func (w *Watcher) poll(ctx context.Context) (power.Reading, error) {
 		return w.last, err
 	}
 	if status != w.last.Status || !time.Now().Before(w.numbersDue) {
-		w.numbersDue = time.Now().Add(w.pace.numbers)
+		w.numbersDue = time.Now().Add(w.pace.numbersAt(status))
 		w.last = power.Reading{
 			Status:     status,
 			Charge:     w.number("battery.charge"),

@@ -3,6 +3,7 @@ package nut
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"os"
 	"path/filepath"
@@ -203,6 +204,26 @@ func TestCancelCutsAPendingCall(t *testing.T) {
 	defer s.close()
 	if _, err := s.status(); err == nil || errors.Is(err, errSilent) {
 		t.Errorf("the call ended with %v, not by the cancel", err)
+	}
+}
+
+func TestNumbersRestOnMainsAndAreFreshOnBattery(t *testing.T) {
+	t.Parallel()
+	var polls atomic.Int32
+	w := quickWatcher(startMock(t,
+		on(getStatus, func(c net.Conn) {
+			say("VAR ups ups.status " + map[bool]string{true: "OL", false: "OB"}[polls.Add(1) <= 3] + "\n")(c)
+		}),
+		on("GET VAR ups battery.runtime.low", say("ERR VAR-NOT-SUPPORTED\n")),
+		on("GET VAR ups battery.runtime", func(c net.Conn) { say(fmt.Sprintf("VAR ups battery.runtime %d\n", polls.Load()))(c) })))
+	w.pace = pace{numbersOnMains: time.Hour}
+	var got []string
+	runUntil(t, w, func(update Update) bool {
+		got = append(got, update.Reading.Status+" "+update.Reading.Runtime)
+		return len(got) == 5
+	})
+	if want := "OL 1, OL 1, OL 1, OB 4, OB 5"; strings.Join(got, ", ") != want {
+		t.Errorf("got %q, want %s", got, want)
 	}
 }
 
