@@ -123,12 +123,17 @@ func (f *fleet) expectPutBack() {
 	}))
 }
 
-// writes returns when the API server took each write of the fleet's that is like the step's.
-func (f *fleet) writes(like runStep) (times []time.Time) {
+func (f *fleet) requests() []rig.AuditEvent {
 	f.t.Helper()
 	requests, err := f.api.Audit("system:serviceaccount:" + f.name + ":lastcall")
 	f.must(err)
-	for _, r := range requests {
+	return requests
+}
+
+// writes returns when the API server took each write of the fleet's that is like the step's.
+func (f *fleet) writes(like runStep) (times []time.Time) {
+	f.t.Helper()
+	for _, r := range f.requests() {
 		if r.Verb != "get" && r.Verb != "list" && r.Verb != "watch" && r.ResponseStatus.Code < 300 && !strings.Contains(r.RequestURI, "dryRun") &&
 			strings.Contains(r.RequestURI, like.path) && strings.Contains(string(r.RequestObject), like.body) {
 			times = append(times, r.Received)

@@ -70,12 +70,12 @@ func newFleet(t *testing.T, roles ...string) *fleet {
 		t.Skip("scenarios need real servers")
 	}
 	t.Parallel()
-	return buildFleet(t, roles...)
+	return buildFleet(t, fleets.Cluster(t), roles...)
 }
 
-func buildFleet(t testing.TB, roles ...string) *fleet {
+func buildFleet(t testing.TB, api *rig.Cluster, roles ...string) *fleet {
 	t.Helper()
-	f := &fleet{t: t, name: rig.UniqueName(t), api: fleets.Cluster(t)}
+	f := &fleet{t: t, name: rig.UniqueName(t), api: api}
 	f.gate, f.hooks = newGate(t, f.api, f.name), fmt.Sprintf(fleetHooks, f.name)
 	f.nut = rig.NewNUT(t, rig.NUTOptions{Names: []string{"ups", "other"}})
 	f.must(f.api.CreateNamespace(t.Context(), f.name))

@@ -25,7 +25,6 @@ import (
 type gate struct {
 	address   string
 	ca        []byte
-	requests  atomic.Int64
 	forbidden atomic.Pointer[string]
 
 	mu    sync.Mutex
@@ -61,7 +60,6 @@ func newGate(t testing.TB, api *rig.Cluster, fleetName string) *gate {
 	}
 	plain, upgraded := forward(multiplexed), forward(upgrading)
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		g.requests.Add(1)
 		if r.Header.Get("Upgrade") != "" {
 			upgraded.ServeHTTP(w, r)
 		} else if g.spring(r) == nil {

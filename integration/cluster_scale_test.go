@@ -19,25 +19,34 @@ const manyTargets = 100
 func BenchmarkManyServices(b *testing.B) {
 	for _, services := range []int{10, 30, 100} {
 		b.Run(fmt.Sprint(services), func(b *testing.B) {
-			var requests int64
-			var took time.Duration
-			for range b.N {
-				r, t := outageOfMany(b, services)
-				requests, took = requests+r, took+t
+			f := startMany(b, services)
+			used, trigger := f.cpuTime(), f.power("OB LB")
+			f.must(rig.Wait(10*time.Minute, each(f.nodes, callsAre(1))))
+			used = f.cpuTime() - used
+			ended := slices.MaxFunc(callTimes(f.nodes...), time.Time.Compare)
+			for _, n := range f.nodes {
+				n.Kill()
 			}
-			b.ReportMetric(float64(took.Nanoseconds())/float64(b.N), "ns/op")
-			b.ReportMetric(float64(requests)/float64(b.N), "requests/op")
-			b.ReportMetric(float64(requests)/float64(b.N*services), "requests/service")
+			f.expectEachStoppedOnce()
+
+			requests := float64(f.requestsBetween(trigger, ended))
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(ended.Sub(trigger).Seconds(), "s")
+			b.ReportMetric(requests, "requests")
+			b.ReportMetric(requests/float64(services), "requests/service")
+			b.ReportMetric(used.Seconds()/float64(services), "cpu-s/service")
 		})
 	}
 }
 
-func outageOfMany(b *testing.B, services int) (requests int64, took time.Duration) {
+// startMany has an API server of its own, with no proxy before it: one would use
+// more of the machine than the services do.
+func startMany(b *testing.B, services int) *fleet {
 	roles := []string{"cp1", "cp2", "cp3"}
 	for len(roles) < services {
 		roles = append(roles, fmt.Sprint("worker", len(roles)))
 	}
-	f := buildFleet(b, roles...)
+	f := buildFleet(b, rig.NewCluster(b, fleets.Options), roles...)
 	for i := 1; i < manyTargets; i++ {
 		f.addTarget(fmt.Sprint("app", i), "app")
 	}
@@ -45,28 +54,43 @@ func outageOfMany(b *testing.B, services int) (requests int64, took time.Duratio
 	f.hooks = strings.ReplaceAll(f.hooks, "kind: Hook\n", "kind: Hook\ntimeout: 10m\n")
 	for _, n := range f.nodes {
 		n.Env = []string{"GOMAXPROCS=1"}
+		n.configure("check: {every: 0s}", "halt: {deadline: 20m, runtimeBelow: 'off', silence: 'off'}", "prepare: {runtimeBelow: 'off'}")
+		f.must(rig.ReplaceFile(n.Path("kubeconfig"), f.api.Kubeconfig(f.api.HostPort(), f.token)))
 	}
-	f.start("check: {every: 0s}", "halt: {deadline: 20m, runtimeBelow: 'off', silence: 'off'}", "prepare: {runtimeBelow: 'off'}")
-	f.must(rig.Wait(rig.Patience, func() error {
-		before := f.gate.requests.Load()
-		time.Sleep(time.Second)
-		return want("the start is over", f.gate.requests.Load()-before < 5, true, nil)
-	}))
+	f.start()
+	f.await("the start is over", func() error {
+		began := time.Now()
+		time.Sleep(2 * time.Second)
+		return want("quiet", f.requestsBetween(began, time.Now()) < 10, true, nil)
+	})
+	return f
+}
 
-	before, trigger := f.gate.requests.Load(), f.power("OB LB")
-	f.must(rig.Wait(rig.Patience, each(f.nodes, callsAre(1))))
-	requests, took = f.gate.requests.Load()-before, slices.MaxFunc(callTimes(f.nodes...), time.Time.Compare).Sub(trigger)
+func (f *fleet) cpuTime() (total time.Duration) {
 	for _, n := range f.nodes {
-		n.Kill()
+		total += n.Process().CPUTime()
 	}
+	return total
+}
+
+func (f *fleet) requestsBetween(from, to time.Time) int {
+	ids := map[string]bool{}
+	for _, r := range f.requests() {
+		if r.Received.After(from) && r.Received.Before(to) {
+			ids[r.AuditID] = true
+		}
+	}
+	return len(ids)
+}
+
+func (f *fleet) expectEachStoppedOnce() {
 	// All are stopped, so as many writes as targets is one each.
 	var stopped corev1.ConfigMapList
-	f.must(f.api.Get(b.Context(), "/api/v1/namespaces/"+f.name+"/configmaps?labelSelector=role=app", &stopped))
+	f.must(f.api.Get(f.t.Context(), "/api/v1/namespaces/"+f.name+"/configmaps?labelSelector=role=app", &stopped))
 	for _, target := range stopped.Items {
 		f.must(want(target.Name, target.Data["state"], "stopped", nil))
 	}
 	f.must(want("writes to the targets", len(f.writes(runStep{path: stopApp.path})), manyTargets, nil))
 	f.expectOrder("targets, cordons, storage, workers, control planes",
 		f.writes(stopApp), f.writes(cordonNode), f.writes(stopStorage), callTimes(f.nodes[3:]...), callTimes(f.nodes[:3]...))
-	return requests, took
 }

@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/lastcall-project/lastcall/integration/internal/rig"
 	"github.com/lastcall-project/lastcall/integration/internal/standin/kubelet"
 	"github.com/lastcall-project/lastcall/integration/internal/standin/operator"
@@ -78,6 +80,8 @@ func TestPoolersAreStoppedAndBroughtBack(t *testing.T) {
 	poolers := func(n int) func() error {
 		return func() error {
 			pods, err := s.API.ListPods(t.Context(), s.Name, operator.PoolerLabel)
+			// A pooler holds no data, so the hook does not wait for one that is ending.
+			pods = slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil })
 			return want("pooler pods", len(pods), n, err)
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -29,49 +28,23 @@ func (s *scenario) logins(ups *rig.UPS, n int) func() error {
 	}
 }
 
-// upsmon is a real one, whose shutdown command only makes the file "stopped".
-type upsmon struct{ program, dir string }
-
-func (s *scenario) newUpsmon() upsmon {
-	program, err := rig.Find("upsmon")
-	if err != nil {
-		s.t.Skip(err)
-	}
-	dir, err := os.MkdirTemp("", "upsmon")
-	s.must(err)
-	s.t.Cleanup(func() { s.must(os.RemoveAll(dir)) })
-	s.must(os.Chmod(dir, 0o777))
-
-	s.must(os.WriteFile(filepath.Join(dir, "upsmon.conf"), fmt.Appendf(nil, `MONITOR %s 1 %s %s secondary
-SHUTDOWNCMD "echo > %s/stopped"
-POLLFREQ 1
-POLLFREQALERT 1
-FINALDELAY 2
-`, s.UPS.Address(), rig.NUTUser, rig.NUTPassword, dir), 0o644))
-	s.must(os.WriteFile(filepath.Join(dir, "flag.conf"), []byte("POWERDOWNFLAG "+dir+"/killpower\n"), 0o644))
-	return upsmon{program: program, dir: dir}
-}
-
-// command never runs upsmon as root, which would use this machine's pid file.
-func (u upsmon) command(conf string, args ...string) *exec.Cmd {
-	argv := append([]string{u.program, "-f", filepath.Join(u.dir, conf)}, args...)
-	if os.Geteuid() == 0 {
-		argv = append([]string{"setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "--pdeathsig=keep"}, argv...)
-	}
-	cmd := exec.Command(argv[0], argv[1:]...)
-	cmd.Env = []string{"PATH=" + u.dir} // No wall is found there, so nobody is told of a shutdown.
-	return cmd
-}
-
-func (u upsmon) acceptsFlag() bool { return u.command("flag.conf", "-K").Run() == nil }
-
 func TestPrimaryStopsAfterARealSecondary(t *testing.T) {
+	if _, err := rig.Find("upsmon"); err != nil {
+		t.Skip(err)
+	}
 	s := newScenario(t)
-	secondary := s.newUpsmon()
-	flag := filepath.Join(secondary.dir, "killpower")
+	secondary, err := rig.NewUpsmon()
+	s.must(err)
+	rig.CloseAfter(t, secondary)
+	flag, stopped := filepath.Join(secondary.Dir, "killpower"), filepath.Join(secondary.Dir, "stopped")
+	acceptsFlag := func() bool {
+		cmd, err := secondary.Command("POWERDOWNFLAG "+flag+"\n", "-K")
+		s.must(err)
+		return cmd.Run() == nil
+	}
 	s.database("db", 1)
 	s.watch(s.asAdmin("role: primary, hostSync: 60s, cutAfter: 80s"), "halt: {runtimeBelow: 5m}", fmt.Sprintf("host: {powerDownFlag: %q}", flag))
-	process, err := rig.StartProcess(secondary.command("upsmon.conf", "-F", "-p"), filepath.Join(secondary.dir, "upsmon.log"))
+	process, err := secondary.StartSecondary(s.UPS, "echo > "+stopped, 2)
 	s.must(err)
 	t.Cleanup(process.Kill)
 	s.await("upsmon is logged in too", s.logins(s.UPS, 2))
@@ -79,27 +52,27 @@ func TestPrimaryStopsAfterARealSecondary(t *testing.T) {
 	// FSD cannot be taken back, so it waits for the commit.
 	s.hold()
 	status, err := s.UPS.Get("ups.status")
-	s.must(errors.Join(want("status", status, "OB DISCHRG", err), want("upsmon -K", secondary.acceptsFlag(), false, nil)))
+	s.must(errors.Join(want("status", status, "OB DISCHRG", err), want("upsmon -K", acceptsFlag(), false, nil)))
 
 	// There is no LB: only our FSD can stop the secondary.
 	s.must(s.UPS.Set(map[string]string{"battery.runtime": "200"}))
 	call := s.orderlyShutdown()
-	for _, file := range []string{filepath.Join(secondary.dir, "stopped"), flag} {
+	for _, file := range []string{stopped, flag} {
 		if info, err := os.Stat(file); err != nil || info.ModTime().After(call.Time) {
 			t.Fatalf("%s was not there at the host call (%v); upsmon said:\n%s", file, err, process.Log())
 		}
 	}
-	s.must(want("upsmon -K", secondary.acceptsFlag(), true, nil))
+	s.must(want("upsmon -K", acceptsFlag(), true, nil))
 
 	s.must(s.Service.Restart())
 	s.await("the service is logged in again", s.loggedIn)
-	s.must(want("upsmon -K after a restart of the service", secondary.acceptsFlag(), true, nil))
+	s.must(want("upsmon -K after a restart of the service", acceptsFlag(), true, nil))
 
 	// upsd restarts with its host. A flag left over would cut the power at the next reboot.
 	s.must(s.NUT.Restart())
 	s.cycle("OL CHRG")
 	s.expectRestored(1)
-	s.must(want("upsmon -K after a boot", secondary.acceptsFlag(), false, nil))
+	s.must(want("upsmon -K after a boot", acceptsFlag(), false, nil))
 }
 
 func TestThreeSuppliesOfWhichTwoAreNeeded(t *testing.T) {

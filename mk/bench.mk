@@ -4,6 +4,8 @@ CYCLES ?= 200
 
 .PHONY: bench
 bench: tools
+	@scripts/tools.sh upsmon
 	go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 2h ./integration/bench -cycles $(CYCLES)
+	go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 2h ./integration
 	@if [ "$$(id -u)" = 0 ]; then $(MAKE) bench-e2e E2E_RUN='$(BENCH)'; \
 	else echo "The benchmarks on a real node are left out: they need root."; fi

@@ -65,7 +65,7 @@ from_debian() {
 		[ -x "$root/$folder/$1" ] || continue
 		cat >"$bin/$1" <<-WRAPPER
 			#!/bin/sh
-			root=\$(dirname "\$0")/../debian/$2
+			root=\${0%/*}/../debian/$2
 			for folder in "\$root"/lib/*-linux-* "\$root"/usr/lib/*-linux-*; do
 			  export LD_LIBRARY_PATH="\$folder\${LD_LIBRARY_PATH:+:\$LD_LIBRARY_PATH}"
 			done

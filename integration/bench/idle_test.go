@@ -6,9 +6,12 @@ import (
 	"time"
 
 	"github.com/lastcall-project/lastcall/integration/internal/rig"
+	"github.com/lastcall-project/lastcall/internal/config"
 )
 
-// BenchmarkIdle watches a minute on mains, with a cnpg hook and a CEL hook configured.
+// BenchmarkIdle watches two minutes on mains, with a cnpg hook and a CEL hook
+// configured. The first holds a check of the cluster and the second does not, so
+// each is weighted by its share of check.every.
 func BenchmarkIdle(b *testing.B) {
 	const settle, period = 20 * time.Second, time.Minute
 	for _, targets := range []int{10, 5000} {
@@ -21,13 +24,20 @@ func BenchmarkIdle(b *testing.B) {
 			awaitLogins(b, place.UPS, 2)
 			time.Sleep(settle)
 
-			pid := place.Service.Process().PID()
-			ours, theirs := cpuTime(b, pid), cpuTime(b, upsmon.PID())
-			time.Sleep(period)
-			b.ReportMetric(100*(cpuTime(b, pid)-ours).Seconds()/period.Seconds(), "lastcall-%core")
-			b.ReportMetric(100*(cpuTime(b, upsmon.PID())-theirs).Seconds()/period.Seconds(), "upsmon-%core")
-			b.ReportMetric(megabytes(b, pid, "VmRSS"), "lastcall-MB")
-			b.ReportMetric(megabytes(b, pid, "RssAnon"), "lastcall-anon-MB")
+			service := place.Service.Process()
+			percentOfCore := func() (ours, theirs float64) {
+				oursBefore, theirsBefore := service.CPUTime(), upsmon.CPUTime()
+				time.Sleep(period)
+				return 100 * (service.CPUTime() - oursBefore).Seconds() / period.Seconds(), 100 * (upsmon.CPUTime() - theirsBefore).Seconds() / period.Seconds()
+			}
+			checking, _ := percentOfCore()
+			resting, theirs := percentOfCore()
+			share := period.Seconds() / config.Default().Check.Every.Seconds()
+			b.ReportMetric(share*checking+(1-share)*resting, "lastcall-%core")
+			b.ReportMetric(checking, "checking-%core")
+			b.ReportMetric(theirs, "upsmon-%core")
+			b.ReportMetric(megabytes(b, service.PID(), "VmRSS"), "lastcall-MB")
+			b.ReportMetric(megabytes(b, service.PID(), "RssAnon"), "lastcall-anon-MB")
 			b.ReportMetric(megabytes(b, upsmon.PID(), "VmRSS"), "upsmon-MB")
 			b.ReportMetric(0, "ns/op")
 		})

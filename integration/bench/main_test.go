@@ -54,26 +54,13 @@ func awaitPhase(b *testing.B, service *rig.Service, want string) {
 // writes the time to the returned file.
 func startUpsmon(b *testing.B, ups *rig.UPS) (process *rig.Process, stamp string) {
 	b.Helper()
-	program, err := rig.Find("upsmon")
+	upsmon, err := rig.NewUpsmon()
 	rig.Check(b, err)
+	rig.CloseAfter(b, upsmon)
 	date, err := exec.LookPath("date")
 	rig.Check(b, err)
-	dir, err := os.MkdirTemp("", "upsmon")
-	rig.Check(b, err)
-	b.Cleanup(func() { rig.Check(b, os.RemoveAll(dir)) })
-	rig.Check(b, os.Chmod(dir, 0o777))
-	stamp, conf := filepath.Join(dir, "stamp"), filepath.Join(dir, "upsmon.conf")
-	rig.Check(b, os.WriteFile(conf, fmt.Appendf(nil, "MONITOR %s 1 %s %s secondary\nSHUTDOWNCMD \"%s +%%s%%N > %s\"\nPOLLFREQ 1\nPOLLFREQALERT 1\nFINALDELAY 0\n",
-		ups.Address(), rig.NUTUser, rig.NUTPassword, date, stamp), 0o644))
-
-	argv := []string{program, "-f", conf, "-F"}
-	if os.Geteuid() == 0 {
-		// As root it would use this machine's pid file.
-		argv = append([]string{"setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "--pdeathsig=keep"}, argv...)
-	}
-	command := exec.Command(argv[0], append(argv[1:], "-p")...)
-	command.Env = []string{"PATH=" + dir} // No wall is found there.
-	process, err = rig.StartProcess(command, filepath.Join(dir, "log"))
+	stamp = filepath.Join(upsmon.Dir, "stamp")
+	process, err = upsmon.StartSecondary(ups, date+" +%s%N > "+stamp, 0)
 	rig.Check(b, err)
 	b.Cleanup(process.Kill)
 	return process, stamp
@@ -98,16 +85,6 @@ func megabytes(b *testing.B, pid int, key string) float64 {
 	b.Helper()
 	_, rest, _ := strings.Cut(readProc(b, pid, "status"), key+":")
 	return number(b, rest) * 1024 / 1e6
-}
-
-func cpuTime(b *testing.B, pid int) (total time.Duration) {
-	b.Helper()
-	threads, err := os.ReadDir(fmt.Sprintf("/proc/%d/task", pid))
-	rig.Check(b, err)
-	for _, thread := range threads {
-		total += time.Duration(number(b, readProc(b, pid, "task/"+thread.Name()+"/schedstat")))
-	}
-	return total
 }
 
 func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }

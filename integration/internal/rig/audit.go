@@ -18,6 +18,7 @@ rules:
 
 // AuditEvent is one answered request.
 type AuditEvent struct {
+	AuditID        string // shared by the start and the end of a watch
 	Verb           string
 	RequestURI     string
 	User           struct{ Username string }

@@ -120,6 +120,19 @@ func (p *Process) Stop(patience time.Duration) error {
 	}
 }
 
+// CPUTime is what the process's threads have used so far.
+func (p *Process) CPUTime() (total time.Duration) {
+	// The pattern is sound, and a thread that has just ended counts nothing.
+	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", p.PID()))
+	for _, thread := range threads {
+		var used time.Duration
+		text, _ := os.ReadFile(thread)
+		_, _ = fmt.Sscan(string(text), &used)
+		total += used
+	}
+	return total
+}
+
 // Log returns all that the log file holds.
 func (p *Process) Log() string { return readLog(p.logPath) }
 
