@@ -113,6 +113,7 @@ func New(o Options) *Agent {
 	if cfg.Kubernetes.Kubeconfig != "" {
 		a.group = peers.NewGroup(a.engine.Kube, cfg.Kubernetes.Namespace, o.Log)
 		a.group.Describe(a.describer())
+		a.engine.Crowd = a.group.Crowd
 	}
 	for _, ups := range cfg.UPS {
 		a.watchers = append(a.watchers, nut.NewWatcher(ups, o.Log))

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -45,6 +44,8 @@ type Engine struct {
 	// Touched, if set, is told of each object that a hook changes or deletes. It
 	// must not block.
 	Touched func(Touch)
+	// Crowd, if set, counts the nodes that go for the same targets. It must not block.
+	Crowd func() int
 }
 
 // Touch is one object that a run has stopped.
@@ -68,8 +69,6 @@ type Session struct {
 	Engine
 	view   *kube.View
 	writes *semaphore.Weighted
-	// writeCost is how much of writes one write takes.
-	writeCost atomic.Int64
 
 	mu       sync.Mutex
 	memories map[string]*memory

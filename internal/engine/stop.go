@@ -51,7 +51,6 @@ func (s *Session) Stop(ctx context.Context, p Pass) Outcome {
 	needs := p.Hook.Hook.Needs()
 	failures, fellBack := make([]string, len(targets)), make([]bool, len(targets))
 	var running sync.WaitGroup
-	s.shareWrites(p.Run())
 	for _, i := range rand.Perm(len(targets)) {
 		target := targets[i]
 		w := s.newWorker(p, needs, target.Ref, i)

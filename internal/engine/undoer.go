@@ -165,7 +165,6 @@ func (u *undoer) run(ctx, patient context.Context, scanned func()) {
 	began := time.Now()
 	failures, fates := make([]string, len(refs)), make([]fate, len(refs))
 	var running sync.WaitGroup
-	u.session.shareWrites(u.Run)
 	for _, i := range rand.Perm(len(refs)) {
 		ref := refs[i]
 		running.Go(func() {

@@ -14,9 +14,12 @@ import (
 // Every leaving node goes for every target. In a large set each takes fewer at a
 // time, in an order of its own, and drops those that another has changed meanwhile.
 
-// shareWrites scales the parallel writes to the number of leaving nodes.
-func (s *Session) shareWrites(run hook.Run) {
-	s.writeCost.Store(int64(min(max(len(run.Leaving)/4, 1), parallelWrites/2)))
+// writeCost is how much of the session's parallel writes one write takes.
+func (s *Session) writeCost() int64 {
+	if s.Crowd == nil {
+		return 1
+	}
+	return int64(min(max(s.Crowd()/2, 1), parallelWrites))
 }
 
 var errOvertaken = apierrors.NewConflict(schema.GroupResource{}, "", errors.New("the object changed while the write waited"))
@@ -27,7 +30,7 @@ func (s *Session) patch(ctx context.Context, p kube.Patch) (hook.Object, error) 
 
 // patchUnless gives a conflict, without asking, if the write is overtaken when its turn comes.
 func (s *Session) patchUnless(ctx context.Context, p kube.Patch, overtaken func() bool) (hook.Object, error) {
-	cost := max(s.writeCost.Load(), 1)
+	cost := s.writeCost()
 	if err := s.writes.Acquire(ctx, cost); err != nil {
 		return nil, err
 	}

@@ -68,8 +68,16 @@ func (v *View) Past(ref hook.Ref, version string) bool {
 func (v *View) storesOf(ref hook.Ref) []*store {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	stores := []*store{v.stores[source{kind: ref.Type}], v.stores[source{kind: ref.Type, namespace: ref.Namespace}]}
+	stores := []*store{v.stores[source{kind: ref.Type}], v.stores[source{kind: ref.Type, namespace: ref.Namespace}], v.stores[only(ref)]}
 	return slices.DeleteFunc(stores, func(s *store) bool { return s == nil })
+}
+
+// onlyNode says that a view has asked for no other Node first. Most need just
+// their own, and Nodes are large.
+func (v *View) onlyNode(ref hook.Ref) bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.counts[Node] == 0 || v.stores[only(ref)] != nil
 }
 
 func (v *View) store(ctx context.Context, from source, mayWiden bool) (*store, error) {
@@ -134,6 +142,9 @@ func (r *Reader) Wait(ctx context.Context, limit time.Duration) error {
 
 // Get implements hook.Reader.
 func (r *Reader) Get(ctx context.Context, ref hook.Ref) (hook.Object, error) {
+	if ref.Type == Node && r.view.onlyNode(ref) {
+		return r.Only(ctx, ref)
+	}
 	return r.get(ctx, source{kind: ref.Type, namespace: ref.Namespace}, ref)
 }
 
@@ -144,7 +155,11 @@ func (r *Reader) PodOn(ctx context.Context, node string, ref hook.Ref) (hook.Obj
 
 // Only is Get without reading the other objects of the type.
 func (r *Reader) Only(ctx context.Context, ref hook.Ref) (hook.Object, error) {
-	return r.get(ctx, source{kind: ref.Type, namespace: ref.Namespace, fields: "metadata.name=" + ref.Name}, ref)
+	return r.get(ctx, only(ref), ref)
+}
+
+func only(ref hook.Ref) source {
+	return source{kind: ref.Type, namespace: ref.Namespace, fields: "metadata.name=" + ref.Name}
 }
 
 func podsOn(node string) source { return source{kind: Pod, fields: "spec.nodeName=" + node} }

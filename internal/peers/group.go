@@ -18,6 +18,9 @@ const (
 	restPerPeer = 2 * time.Millisecond
 	// lastWordLimit is how long a stopping service tries to publish its last status.
 	lastWordLimit = time.Second
+	// unseenCrowd stands for the leaving nodes until they are listed. A server that
+	// is slow to list them may well be busy with a great many.
+	unseenCrowd = 16
 )
 
 // Group is this node's place among the others.
@@ -38,6 +41,7 @@ type Group struct {
 	view     *kube.View
 	wide     bool
 	wanted   int
+	crowd    int
 	sighting map[string]sighting
 }
 
@@ -96,8 +100,15 @@ func (g *Group) Widen() (release func()) {
 func (g *Group) refocus() {
 	if wide := g.wanted > 0 || g.self.busy(); wide != g.wide {
 		g.view.Close()
-		g.view, g.wide = g.kube.Open(), wide
+		g.view, g.wide, g.crowd = g.kube.Open(), wide, unseenCrowd
 	}
+}
+
+// Crowd counts this node and those that stop together with it.
+func (g *Group) Crowd() int {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.crowd
 }
 
 // Look returns what is known now. It waits only for the first answer of the API.
@@ -153,6 +164,9 @@ func (g *Group) read(ctx context.Context, view *kube.View, reader *kube.Reader, 
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	roster.Self, roster.Err = g.self, err
+	if kube.Hopeless(err) {
+		g.crowd = 1
+	}
 	if err != nil || view != g.view {
 		return roster, view == g.view
 	}
@@ -170,7 +184,7 @@ func (g *Group) read(ctx context.Context, view *kube.View, reader *kube.Reader, 
 			roster.Peers = append(roster.Peers, s.peer)
 		}
 	}
-	g.sighting = sightings
+	g.sighting, g.crowd = sightings, len(roster.companions())+1
 	return roster, true
 }
 
