@@ -2,6 +2,7 @@ package exec
 
 import (
 	"errors"
+	"strings"
 	"testing"
 
 	"github.com/lastcall-project/lastcall/hooks/internal/hooktest"
@@ -84,6 +85,38 @@ func TestAttemptsThenFallbackThenFailureForGood(t *testing.T) {
 	runs(t, b.Next(hook.Stop, "do", ""), "force", true)
 	b.Next(hook.Stop, "failed", "run force", no)
 	b.Next(hook.Fallback, "failed", "run force")
+}
+
+func TestTheHaltTriggerHasOneMoreLook(t *testing.T) {
+	halting := func(answers ...hook.Result) *hooktest.Bench {
+		b := bench(t, strings.Replace(flag, "attempts: 2", "attempts: 1", 1))
+		b.Next(hook.Stop, "do", "")
+		if b.Next(hook.Stop, map[int]string{1: "done", 2: "do"}[len(answers)], "", answers[0]); len(answers) > 1 {
+			b.Next(hook.Stop, "failed", "", answers[1])
+		}
+		b.Run.Halting = true
+		return b
+	}
+	lost := halting(yes)
+	runs(t, lost.Next(hook.Stop, "do", ""), "get", false)
+	runs(t, lost.Next(hook.Stop, "do", "", no), "set", true)
+	lost.Next(hook.Stop, "do", "", yes)
+	lost.Next(hook.Stop, "done", "succeeded", yes)
+	lost.Next(hook.Stop, "done", "succeeded")
+
+	silent := halting(yes)
+	silent.Next(hook.Stop, "do", "")
+	silent.Next(hook.Stop, "done", "", silence)
+
+	stopped := halting(yes)
+	stopped.Remove("tools")
+	stopped.Next(hook.Stop, "done", "")
+
+	failed := halting(no, no)
+	runs(t, failed.Next(hook.Stop, "do", ""), "get", false)
+	runs(t, failed.Next(hook.Stop, "do", "", no), "set", true)
+	failed.Next(hook.Stop, "failed", "", no)
+	failed.Next(hook.Stop, "failed", "")
 }
 
 func TestUndoWaitsForANewPodAndIsBounded(t *testing.T) {

@@ -27,6 +27,8 @@ const (
 	checking stage = iota
 	doing
 	confirming
+	// reviewing asks the check once more, at the halt trigger.
+	reviewing
 	finished
 	failed
 )
@@ -35,6 +37,7 @@ type progress struct {
 	Stage    stage
 	Asked    bool
 	FellBack bool
+	Halting  bool
 	Attempts int
 	Problem  string
 	Pause    memo.Pause
@@ -65,18 +68,32 @@ func (h *procedure) Next(ctx context.Context, r hook.Reader, run hook.Run, t hoo
 		return memo.Keep(t, func(s *restoring) (hook.Step, error) { return h.restore(ctx, r, run, t, goal, s) })
 	}
 	return memo.Keep(t, func(p *progress) (hook.Step, error) {
-		if p.Asked {
+		if run.Halting && !p.Halting {
+			h.reopen(p)
+		}
+		if p.Halting = run.Halting; p.Asked {
 			h.takeAnswer(ctx, t, p)
 		}
 		if p.Stage == checking && (h.check == nil || goal == hook.Fallback && p.Problem != "") {
 			// A check that never answers must not keep the action from being tried.
 			p.Stage, p.Pause = doing, memo.Pause{}
 		}
-		if goal == hook.Fallback && h.fallback != nil && !p.FellBack && p.Stage != finished && p.Stage != checking {
+		if goal == hook.Fallback && h.fallback != nil && !p.FellBack && !slices.Contains([]stage{checking, reviewing, finished}, p.Stage) {
 			*p = progress{Stage: doing, FellBack: true, Problem: p.Problem}
 		}
 		return h.ask(ctx, r, run, t, p)
 	})
+}
+
+// reopen gives what has ended one more look at the halt trigger: the effect may
+// have been lost in a long hold, and what failed may work now.
+func (h *procedure) reopen(p *progress) {
+	switch {
+	case p.Stage == failed:
+		*p = progress{}
+	case p.Stage == finished && h.check != nil:
+		p.Stage = reviewing
+	}
 }
 
 func (h *procedure) action(p *progress) *Call {
@@ -101,8 +118,11 @@ func (h *procedure) takeAnswer(ctx context.Context, t hook.Target, p *progress) 
 		p.Stage = confirming
 	case problem == "":
 		p.Stage = finished
-	case p.Stage == checking && answered:
-		p.Stage, p.Problem = doing, ""
+	case (p.Stage == checking || p.Stage == reviewing) && answered:
+		*p = progress{Stage: doing, Halting: p.Halting}
+	case p.Stage == reviewing:
+		// A later wave may have stopped what would answer.
+		p.Stage = finished
 	case p.Stage == doing && p.Attempts >= h.attempts:
 		p.Stage = failed
 	default:
@@ -120,7 +140,7 @@ func (h *procedure) ask(ctx context.Context, r hook.Reader, run hook.Run, t hook
 		return hook.Step{Done: true, Why: why + ": succeeded"}, nil
 	case failed:
 		return hook.Step{Failed: true, Why: fmt.Sprintf("%s: failed at attempt %d: %s", why, p.Attempts, p.Problem)}, nil
-	case checking:
+	case checking, reviewing:
 		why += ", unless this shows that it is already so: " + h.check.Label
 	case confirming:
 		why = "waiting for this to show the effect: " + h.check.Label
@@ -131,6 +151,10 @@ func (h *procedure) ask(ctx context.Context, r hook.Reader, run hook.Run, t hook
 		return step, nil
 	}
 	action, whyNot, err := h.current(p).Action(ctx, r, run, t)
+	if action == nil && p.Stage == reviewing {
+		p.Stage = finished
+		return h.ask(ctx, r, run, t, p)
+	}
 	if action == nil {
 		return hook.Step{Why: whyNot}, err
 	}

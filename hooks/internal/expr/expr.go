@@ -18,6 +18,10 @@ import (
 // costLimit is Kubernetes's own limit for one validation rule.
 const costLimit = 1_000_000
 
+// sourceLimit bounds the time to compile, which grows faster than the text and
+// comes before the watch begins.
+const sourceLimit = 4096
+
 // The environments are built on first use, so a configuration without CEL
 // does not pay for them.
 var (
@@ -57,6 +61,9 @@ func OnResult(key, source string) (*Condition, error) {
 func compile(environment func() (*cel.Env, error), key, source, remedy string) (*Condition, error) {
 	if strings.TrimSpace(source) == "" {
 		return nil, nil
+	}
+	if len(source) > sourceLimit {
+		return nil, &hook.SpecError{Key: key, Problem: fmt.Sprintf("is longer than %d bytes", sourceLimit), Remedy: "shorten it, as with \"in\" and a list"}
 	}
 	env, err := environment()
 	if err != nil {

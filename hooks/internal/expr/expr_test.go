@@ -48,6 +48,8 @@ func TestBadConditionsNameTheirKey(t *testing.T) {
 		`object.ready = 1`:  "until: Syntax error",
 		`size(object) + 1`:  "until: gives int",
 		`output.size() > 0`: "until: undeclared reference to 'output'",
+
+		strings.Repeat("object.a == 1 || ", 300) + "true": "until: is longer than 4096 bytes",
 	} {
 		if _, err := OnObject("until", source); err == nil || !strings.HasPrefix(err.Error(), want) {
 			t.Errorf("%s: got %v, want %s", source, err, want)
