@@ -3,6 +3,7 @@ package nut
 import (
 	"context"
 	"errors"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -24,10 +25,13 @@ type Update struct {
 // pace holds the intervals, which tests shorten.
 type pace struct {
 	status, numbers, numbersOnMains, reconnect, login time.Duration
+	// poll is how long one may take before the numbers that are left wait for the next.
+	poll time.Duration
 }
 
 var defaultPace = pace{
 	status: 200 * time.Millisecond, numbers: time.Second, numbersOnMains: 5 * time.Second, reconnect: time.Second, login: 30 * time.Second,
+	poll: 500 * time.Millisecond,
 }
 
 // numbersAt is slower on plain mains, where no trigger depends on a number.
@@ -52,6 +56,7 @@ type Watcher struct {
 	loginAfter time.Time
 	last       power.Reading
 	numbersDue time.Time
+	nextNumber int
 	breakages  map[string]breakage
 }
 
@@ -94,6 +99,7 @@ func (w *Watcher) Run(ctx context.Context, report func(Update)) {
 // Read takes one reading and tries the credentials. It leaves no login behind.
 func Read(ctx context.Context, cfg config.UPS) Update {
 	w := NewWatcher(cfg, zap.NewNop())
+	w.pace.poll = time.Hour
 	reading, err := w.poll(ctx)
 	w.loginIfDue()
 	if w.session != nil {
@@ -114,6 +120,7 @@ func (w *Watcher) poll(ctx context.Context) (power.Reading, error) {
 		w.session = session
 		w.log.Debug("connected to upsd")
 	}
+	began := time.Now()
 	status, err := w.session.status()
 	if errors.Is(err, accessDenied) && w.loginIfDue() {
 		status, err = w.session.status()
@@ -122,17 +129,36 @@ func (w *Watcher) poll(ctx context.Context) (power.Reading, error) {
 		w.last = power.Reading{}
 		return w.last, err
 	}
-	if status != w.last.Status || !time.Now().Before(w.numbersDue) {
-		w.numbersDue = time.Now().Add(w.pace.numbersAt(status))
-		w.last = power.Reading{
-			Status:     status,
-			Charge:     w.number("battery.charge"),
-			Runtime:    w.number("battery.runtime"),
-			ChargeLow:  w.number("battery.charge.low"),
-			RuntimeLow: w.number("battery.runtime.low"),
-		}
+	before := w.last.Status
+	if w.last.Status = status; status != before {
+		w.numbersDue, w.nextNumber = time.Time{}, 0
+	}
+	// FSD has started a clock elsewhere, so it waits for no number.
+	forced := status != before && before != "" && strings.Contains(status, "FSD")
+	if !forced && !time.Now().Before(w.numbersDue) {
+		w.readNumbers(began.Add(w.pace.poll))
 	}
 	return w.last, nil
+}
+
+// readNumbers reads at least one, and leaves what is not read by then to the next
+// poll, so that a slow server's status is still asked for often.
+func (w *Watcher) readNumbers(by time.Time) {
+	numbers := []struct {
+		name string
+		into *string
+	}{
+		{"battery.charge", &w.last.Charge}, {"battery.runtime", &w.last.Runtime},
+		{"battery.charge.low", &w.last.ChargeLow}, {"battery.runtime.low", &w.last.RuntimeLow},
+	}
+	for more := true; more; more = w.nextNumber > 0 && time.Now().Before(by) {
+		n := numbers[w.nextNumber]
+		*n.into = w.number(n.name)
+		w.nextNumber = (w.nextNumber + 1) % len(numbers)
+	}
+	if w.nextNumber == 0 && w.session.broken == nil {
+		w.numbersDue = time.Now().Add(w.pace.numbersAt(w.last.Status))
+	}
 }
 
 // number returns a variable, or nothing. Some imitations of upsd hang or hang up
@@ -145,7 +171,6 @@ func (w *Watcher) number(name string) string {
 	value, _ := w.session.variable(name)
 	if w.session.broken != nil {
 		w.breakages[name] = breakage{count: before.count + 1, at: time.Now()}
-		w.numbersDue = time.Time{}
 	} else {
 		delete(w.breakages, name)
 	}

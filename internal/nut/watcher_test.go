@@ -125,28 +125,6 @@ func TestImitationsOfUPSD(t *testing.T) {
 	})
 }
 
-func TestNumbersAreReadAgainWhenTheStatusChanges(t *testing.T) {
-	t.Parallel()
-	var onBattery atomic.Bool
-	var chargeReads atomic.Int32
-	w := quickWatcher(startMock(t, func(conn net.Conn, command string) bool {
-		if command == "GET VAR ups battery.charge" {
-			chargeReads.Add(1)
-		}
-		return onBattery.Load() && on(getStatus, say("VAR ups ups.status \"OB\"\n"))(conn, command)
-	}))
-	w.pace.numbers = time.Hour
-	polls := 0
-	runUntil(t, w, func(Update) bool {
-		polls++
-		onBattery.Store(polls >= 5)
-		return polls == 10
-	})
-	if got := chargeReads.Load(); got != 2 {
-		t.Errorf("the charge was read %d times, want once for each status", got)
-	}
-}
-
 func TestRefusedLoginIsRetriedWithTheFileAsItIsThen(t *testing.T) {
 	t.Parallel()
 	var right atomic.Bool
@@ -216,7 +194,7 @@ func TestNumbersRestOnMainsAndAreFreshOnBattery(t *testing.T) {
 		}),
 		on("GET VAR ups battery.runtime.low", say("ERR VAR-NOT-SUPPORTED\n")),
 		on("GET VAR ups battery.runtime", func(c net.Conn) { say(fmt.Sprintf("VAR ups battery.runtime %d\n", polls.Load()))(c) })))
-	w.pace = pace{numbersOnMains: time.Hour}
+	w.pace = pace{numbersOnMains: time.Hour, poll: time.Hour}
 	var got []string
 	runUntil(t, w, func(update Update) bool {
 		got = append(got, update.Reading.Status+" "+update.Reading.Runtime)
@@ -224,6 +202,29 @@ func TestNumbersRestOnMainsAndAreFreshOnBattery(t *testing.T) {
 	})
 	if want := "OL 1, OL 1, OL 1, OB 4, OB 5"; strings.Join(got, ", ") != want {
 		t.Errorf("got %q, want %s", got, want)
+	}
+}
+
+func TestASlowServerIsAskedOneNumberAtATimeAndNoneAtFSD(t *testing.T) {
+	t.Parallel()
+	asked := make(chan string, 100)
+	var polls atomic.Int32
+	w := quickWatcher(startMock(t,
+		func(_ net.Conn, command string) bool {
+			asked <- strings.TrimPrefix(command, "GET VAR ups ")
+			return false
+		},
+		on(getStatus, func(c net.Conn) {
+			say("VAR ups ups.status " + map[bool]string{true: "OB", false: "FSD"}[polls.Add(1) <= 3] + "\n")(c)
+		})))
+	w.pace = pace{} // Any server is slow for a poll that has no time.
+	runUntil(t, w, func(update Update) bool { return update.Reading == power.Reading{Status: "FSD", Runtime: "600"} })
+	var got []string
+	for len(asked) > 0 {
+		got = append(got, <-asked)
+	}
+	if want := "ups.status battery.charge ups.status battery.runtime ups.status battery.charge.low ups.status"; strings.Join(got, " ") != want {
+		t.Errorf("asked for %q, want %s", got, want)
 	}
 }
 
