@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/lastcall-project/lastcall/integration/internal/rig"
 )
 
 // A pipe that nobody opens stands in for a hung disk, and /dev/full for a full one.
@@ -35,6 +37,49 @@ func TestBadDiskStopsNeitherTheHaltNorTheRestore(t *testing.T) {
 	}
 }
 
+func (s *scenario) fillDisk() {
+	s.must(os.Mkdir(s.Service.Path("state"), 0o700))
+	s.must(os.Symlink("/dev/full", s.Service.Path("state/journal.json.next")))
+}
+
+func TestNoJournalMakesNoBootLoop(t *testing.T) {
+	s := newScenario(t)
+	s.database("db", 1)
+	s.fillDisk()
+	s.watch("host: {action: reboot}")
+	s.power("OB LB")
+	s.orderlyShutdown()
+}
+
+func TestNoJournalAndACredentialRefusedAtBoot(t *testing.T) {
+	s := newScenario(t)
+	s.database("db", 1)
+	s.fillDisk()
+	s.watch()
+	s.power("OB LB")
+	s.orderlyShutdown()
+
+	mend := s.spoilToken()
+	s.cycle("OL")
+	s.await("the service has been refused", s.logged("cannot look for undo records", "databases"))
+	mend()
+	// The boot's second look would come later than this.
+	s.must(rig.Wait(time.Minute, s.cordoned(false)))
+	s.expectAsBefore()
+}
+
+func (s *scenario) spoilToken() (mend func()) {
+	sound, err := os.ReadFile(s.KubeconfigPath())
+	s.must(err)
+	kubeconfig, err := clientcmd.Load(sound)
+	s.must(err)
+	for _, user := range kubeconfig.AuthInfos {
+		user.Token = "no-longer-valid"
+	}
+	s.must(clientcmd.WriteToFile(*kubeconfig, s.KubeconfigPath()))
+	return func() { s.must(rig.ReplaceFile(s.KubeconfigPath(), sound)) }
+}
+
 func TestTornJournalIsKeptAndTheRecordsAreUndone(t *testing.T) {
 	s := newScenario(t)
 	s.database("db", 1)
@@ -57,12 +102,7 @@ func TestExpiredCredentialStillStopsTheHost(t *testing.T) {
 	s := newScenario(t)
 	s.database("db", 1)
 	s.configure(s.DatabaseHook(), "halt: {deadline: 30s}")
-	kubeconfig, err := clientcmd.LoadFromFile(s.KubeconfigPath())
-	s.must(err)
-	for _, user := range kubeconfig.AuthInfos {
-		user.Token = "no-longer-valid"
-	}
-	s.must(clientcmd.WriteToFile(*kubeconfig, s.KubeconfigPath()))
+	s.spoilToken()
 	s.start()
 
 	trigger := s.power("OB LB")

@@ -2,10 +2,12 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -15,6 +17,10 @@ import (
 	"github.com/lastcall-project/lastcall/internal/sequence"
 	"github.com/lastcall-project/lastcall/internal/undo"
 )
+
+const uncordonAgain = 5 * time.Second
+
+var errBlind = errors.New("some places could not be looked at")
 
 // restore carries out a Restore, a Sweep or an Uncordon.
 func (a *Agent) restore(ctx context.Context, t *task) result {
@@ -61,10 +67,20 @@ func (a *Agent) restore(ctx context.Context, t *task) result {
 	}
 	uncordoned := make(chan struct{})
 	r.Uncordoned = uncordoned
+	retrying, stopRetrying := context.WithCancel(ctx)
+	defer stopRetrying()
 	go func() {
-		defer close(uncordoned)
 		// It fails only when ctx ends, which is checked below.
 		_ = session.Uncordon(ctx, cordon)
+		close(uncordoned)
+		// If it was refused, the waves would wait for pods that have no node.
+		for session.Blind() && retrying.Err() == nil {
+			select {
+			case <-retrying.Done():
+			case <-time.After(uncordonAgain):
+				_ = session.Uncordon(retrying, cordon)
+			}
+		}
 	}()
 	err := session.Restore(ctx, r)
 	if <-uncordoned; err != nil || ctx.Err() != nil {
@@ -77,6 +93,10 @@ func (a *Agent) restore(ctx context.Context, t *task) result {
 	// The sweeps that follow catch the pods whose replacements come late.
 	if a.restoredBoot.Load() && a.Config.Restore.ClearDeadPods {
 		a.clearDeadPods(ctx, session)
+	}
+	// A restore ends all the same, since sweeps follow it.
+	if kind == sequence.Sweep && session.Blind() {
+		return result{err: errBlind}
 	}
 	return result{}
 }

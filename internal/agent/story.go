@@ -2,6 +2,7 @@ package agent
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"time"
 
@@ -172,7 +173,8 @@ func (a *Agent) narrateStart(t *task) {
 }
 
 func (a *Agent) narrateEnd(t *task, r result) {
-	if t.cancelled && !t.timedOut {
+	// The engine has said which places those are.
+	if t.cancelled && !t.timedOut || errors.Is(r.err, errBlind) {
 		return
 	}
 	name := t.Task.String()

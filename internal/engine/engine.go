@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -69,6 +70,7 @@ type Session struct {
 	Engine
 	view   *kube.View
 	writes *semaphore.Weighted
+	blind  atomic.Bool
 
 	mu       sync.Mutex
 	memories map[string]*memory
@@ -99,6 +101,9 @@ func (e Engine) Open() *Session {
 
 // Close ends the session's watches.
 func (s *Session) Close() { s.view.Close() }
+
+// Blind says that a restore has been refused a look at some place for records.
+func (s *Session) Blind() bool { return s.blind.Load() }
 
 // View is the session's view of the cluster.
 func (s *Session) View() *kube.View { return s.view }

@@ -118,6 +118,7 @@ func (u *undoer) scan(ctx context.Context) ([]hook.Ref, error) {
 		case errors.Is(err, hook.ErrNoSuchType):
 			maps.DeleteFunc(found, func(_ string, ref hook.Ref) bool { return ref.Type == place.Type() })
 		case err != nil:
+			u.session.blind.Store(true)
 			u.log.Error("cannot look for undo records; the journal knows of none", zap.Error(err))
 		}
 	}

@@ -128,6 +128,10 @@ func (m *machine) resume(bootID string) {
 	m.BootID, m.started, m.dirty = bootID, m.now, true
 	m.Power = m.Power.Resume(m.policy.Power, m.now, newBoot)
 	m.sweeps = []time.Duration{m.now}
+	if newBoot {
+		// An API server that is starting denies that it has custom kinds.
+		m.sweeps = append(m.sweeps, m.now+slices.Max(lateSweeps))
+	}
 	m.mayBeCordoned = m.Phase != Draining && m.Phase != Halting || newBoot
 	maps.DeleteFunc(m.Tasks, func(_ string, p Progress) bool { return newBoot || p.Status.active() })
 

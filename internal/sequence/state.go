@@ -124,6 +124,7 @@ type State struct {
 	// mayBeCordoned is set when a cordon of ours may stand with no halt under way.
 	mayBeCordoned bool
 	sweeps        []time.Duration
+	sweepPause    time.Duration
 	waiting       string
 }
 

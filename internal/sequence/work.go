@@ -9,6 +9,7 @@ import (
 const (
 	recheckEvery = 5 * time.Second
 	retryAfter   = time.Second
+	slowestSweep = 10 * time.Minute
 	// slowReading is how long a upsd that is up may take over its first answer.
 	slowReading = 7 * time.Second
 	// plannedRefusals is how often a planned run lets the host refuse its call.
@@ -240,8 +241,11 @@ func (m *machine) finish(e Finished) {
 			m.Tasks[key] = Progress{Status: Failed, Since: m.now}
 		}
 		switch kind := Kind(key); {
-		case kind == Uncordon || kind == Sweep:
+		case kind == Uncordon:
 			delete(m.Tasks, key)
+		case kind == Sweep:
+			delete(m.Tasks, key)
+			m.swept(e.Failure)
 		case kind == CallHost:
 			m.hostAnswered(e.Failure)
 		case kind == Restore:
@@ -305,6 +309,17 @@ func (m *machine) sweep() {
 	m.sweeps = slices.DeleteFunc(slices.Clone(m.sweeps), func(at time.Duration) bool { return at <= m.now })
 	m.mayBeCordoned = false
 	m.start(Start{Task: task})
+}
+
+// swept has a sweep that failed repeated, ever more slowly: without a journal,
+// nothing else would find what an outage has left.
+func (m *machine) swept(failure string) {
+	if failure == "" {
+		m.sweepPause = 0
+		return
+	}
+	m.sweepPause = min(max(2*m.sweepPause, lateSweeps[0]), slowestSweep)
+	m.sweeps = slices.Sorted(slices.Values(append(slices.Clone(m.sweeps), m.now+m.sweepPause)))
 }
 
 func (m *machine) stageEnded(s Stage) bool {
