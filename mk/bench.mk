@@ -1,6 +1,6 @@
 # Each benchmark runs lastcall beside its peer; docs/figures.md has the method.
 BENCH ?= .
-CYCLES ?= 200
+CYCLES ?= 1000
 
 .PHONY: bench
 bench: tools

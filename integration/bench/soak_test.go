@@ -16,7 +16,7 @@ import (
 	"github.com/lastcall-project/lastcall/integration/internal/site"
 )
 
-var cycles = flag.Int("cycles", 200, "outages in BenchmarkSoak")
+var cycles = flag.Int("cycles", 1000, "outages in BenchmarkSoak")
 
 // flakyNUT stands in for upsd, whose dummy driver takes a second for each change.
 // It can cut its clients off in mid-line.
@@ -96,6 +96,10 @@ func BenchmarkSoak(b *testing.B) {
 	for name := range before {
 		b.ReportMetric(before[name], fmt.Sprint(name, "@", warm))
 		b.ReportMetric(after[name], fmt.Sprint(name, "@", *cycles))
+		// A leak of one thing in each cycle would be far beyond this.
+		if after[name] > 1.15*before[name] {
+			b.Errorf("%s has grown from %g to %g", name, before[name], after[name])
+		}
 	}
 	b.ReportMetric(0, "ns/op")
 }

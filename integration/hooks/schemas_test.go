@@ -1,7 +1,6 @@
 package hooks
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -25,9 +24,9 @@ var helmLabels = regexp.MustCompile(`(?m)^  labels: \{\{.*$`)
 func (s *scenario) install(c schema) {
 	s.t.Helper()
 	text, err := "", fs.ErrNotExist
-	if c.file != "" {
+	if folder := os.Getenv("LASTCALL_UPSTREAM"); folder != "" && c.file != "" {
 		var data []byte
-		data, err = os.ReadFile(filepath.Join(cmp.Or(os.Getenv("LASTCALL_UPSTREAM"), "../../../shared/upstream"), c.file))
+		data, err = os.ReadFile(filepath.Join(folder, c.file))
 		text = helmLabels.ReplaceAllString(string(data), "  labels:")
 	}
 	if errors.Is(err, fs.ErrNotExist) {

@@ -41,6 +41,17 @@ func judged(cfg *config.Config, took time.Duration) []Finding {
 	return supply{cfg, policy, map[string]time.Duration{"hook db": took}, 0, state.Supplies[0]}.judge(nil, nil)
 }
 
+func TestAStatusThatNamesNoSourceIsUnreadable(t *testing.T) {
+	cfg := new(config.Default())
+	cfg.UPS = []config.UPS{config.DefaultUPS()}
+	for status, unreadable := range map[string]bool{"banana": true, "ALARM": true, "ol chrg": false, "OB LB": false, "CAL": false} {
+		findings := supply{cfg, agent.Policy(cfg), nil, 0, power.SupplyState{Status: status}}.judge(nil, nil)
+		if slices.ContainsFunc(findings, func(f Finding) bool { return f.Code == upsUnreadable.code }) != unreadable {
+			t.Errorf("%q gives %v", status, findings)
+		}
+	}
+}
+
 func TestAdviceForASlowHookIsEnough(t *testing.T) {
 	cfg := new(config.Default())
 	cfg.Kubernetes.Kubeconfig = "kubeconfig"

@@ -34,6 +34,10 @@ func (s supply) judge(readErr, loginErr error) (findings []Finding) {
 	if readErr != nil {
 		return []Finding{upsUnreadable.of(address, readErr)}
 	}
+	// A self-test can hide both words for a moment.
+	if len(words) > 0 && !slices.ContainsFunc(words, func(word string) bool { return slices.Contains([]string{"OL", "OB", "CAL", "OFF"}, word) }) {
+		return []Finding{upsUnreadable.of(address, fmt.Sprintf("its status is %.40q, with neither OL nor OB", s.state.Status))}
+	}
 	if loginErr != nil {
 		findings = append(findings, upsLogin.of(address, loginErr))
 	}

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"unicode"
 )
 
 const defaultNUTPort = 3493
@@ -30,6 +31,10 @@ func ParseAddress(text string) (Address, error) {
 	if strings.Count(text, "@") > 1 || hasServer && strings.Contains(name, ":") {
 		// Not echoed: it looks like user:password@host.
 		return Address{}, fmt.Errorf("the address must be ups@host:port; credentials go in username and password")
+	}
+	if strings.ContainsFunc(text, unicode.IsSpace) {
+		// Not echoed: it may be a whole MONITOR line.
+		return Address{}, fmt.Errorf("the address has a space in it; write only ups@host:port, and put credentials in username and password")
 	}
 	if !upsNamePattern.MatchString(name) {
 		return Address{}, fmt.Errorf("address %q does not begin with a UPS name; write ups@host:port, with a name that `upsc -l HOST` lists", text)

@@ -23,8 +23,9 @@ func TestParseAddressNamesTheRemedy(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                 "UPS name",
 		"nas.lan:3493":     "UPS name",
-		"my ups@nas":       "UPS name",
-		"ups\n@nas":        "UPS name",
+		"my ups@nas":       "a space",
+		"ups\n@nas":        "a space",
+		"u@h 1 me hunter2": "a space",
 		"ups@":             "no host name",
 		"ups@nas:":         "1 to 65535",
 		"ups@nas:70000":    "1 to 65535",

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"sort"
 	"strings"
 	"unicode/utf8"
@@ -30,6 +31,7 @@ var (
 	kindLine      = regexp.MustCompile(`(?i)(?:^|[\s{,])["']?kind["']?[\s\x{a0}]*:[\s\x{a0}]*["']?(config|hook)\b`)
 	nameLine      = regexp.MustCompile(`(?m)^name:\s+["']?([\w.-]{1,63})["']?\s*$`)
 	commentLine   = regexp.MustCompile(`(?m)^\s*#.*$`)
+	noBreakSyntax = regexp.MustCompile(`^[ -]*(\w+:)?\x{a0}`)
 	yamlPrefix    = regexp.MustCompile(`^yaml: (line \d+: )?`)
 )
 
@@ -142,6 +144,10 @@ func syntaxError(lines []string, at position, err error) *Error {
 		_, short := parseYAML(lines[:i+1])
 		return short != nil && short.Error() == err.Error()
 	})
+	// The parser stumbles only a line or more after such a space.
+	if i := slices.IndexFunc(lines[:index+1], noBreakSyntax.MatchString); i >= 0 {
+		index = i
+	}
 	at.line += index
 	line := lines[index]
 	indent := line[:len(line)-len(strings.TrimLeft(line, " \t-\u00a0"))]
@@ -153,8 +159,6 @@ func syntaxError(lines []string, at position, err error) *Error {
 		return at.fail("", "the line is a Markdown code fence", "delete it, and the one at the end")
 	case strings.Contains(line, "\u00a0"):
 		return at.fail("", "the line has a no-break space, as web pages do", "type its spaces again")
-	case index > 0 && strings.Contains(lines[index-1], ":\u00a0"):
-		return position{at.file, at.line - 1}.fail("", "the line has a no-break space, as web pages do", "type its spaces again")
 	case strings.Contains(problem, "anchor"): // its name may be a password
 		return at.fail("", "a value that starts with * is an alias, and this document has no such anchor", "put the value in quotes")
 	case strings.Contains(problem, "max depth"):

@@ -160,6 +160,8 @@ func TestWrongConfig(t *testing.T) {
 		{"node: " + strings.Repeat("[", 40) + strings.Repeat("]", 40), `line 3: nested more than 32 levels`},
 		{"node: " + strings.Repeat("[", 20000), `line 3: nested more than 32 levels`},
 		{"node: &a [*a]\n", `nested more than 32 levels`},
+		{"node: [&a " + strings.Repeat("x", 300_000) + ", *a, *a, *a, *a]", `aliases expand to more than 1 MiB`},
+		{"ups:\n\u00a0\u00a0- address: ups@nas\n    username: me\n", `line 4: the line has a no-break space`},
 		{bomb, `aliases expand to more than 10000 values`},
 	} {
 		_, err := Parse("c.yaml", []byte(configStart+c.text), catalog)

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/lastcall-project/lastcall/internal/textfile"
 )
 
 const (
@@ -93,6 +95,8 @@ func (n *node) failAt(path, problem, remedy string) *Error {
 type treeBuilder struct {
 	start   position
 	aliased int
+	// aliasedText counts bytes.
+	aliasedText int
 }
 
 func (b *treeBuilder) at(y *yaml.Node) position {
@@ -109,6 +113,9 @@ func (b *treeBuilder) build(y *yaml.Node, depth int, inAlias bool) (*node, *Erro
 	if inAlias {
 		if b.aliased++; b.aliased > maxAliasedValues {
 			return nil, n.fail("", fmt.Sprintf("aliases expand to more than %d values", maxAliasedValues), "use fewer aliases")
+		}
+		if b.aliasedText += len(y.Value); b.aliasedText > textfile.MaxSize {
+			return nil, n.fail("", "aliases expand to more than 1 MiB", "use fewer aliases")
 		}
 	}
 	if y.Kind == yaml.AliasNode {

@@ -38,6 +38,7 @@ func TestTheStoredLeaseIsReadAndWritten(t *testing.T) {
 	}
 	written := (&Group{namespace: "lastcall"}).leaseOf(sampleStatus, 10*time.Second)
 	written.Child("spec")["renewTime"] = sample.Text("spec", "renewTime")
+	delete(written.Child("metadata"), "managedFields") // an order to the server, which stores none
 	if !reflect.DeepEqual(written, sample) {
 		t.Errorf("wrote %v\nwant  %v", written, sample)
 	}

@@ -128,6 +128,11 @@ func (s *setup) settingsFromFlags() (config.Config, error) {
 		if ups.Password == "" {
 			return cfg, fmt.Errorf("--password-file: %s is empty; put the password in it", s.PasswordFile)
 		}
+		if password := string(ups.Password); strings.Contains(password, "\n") {
+			return cfg, fmt.Errorf("--password-file: %s has more than one line; leave only the password in it", s.PasswordFile)
+		} else if strings.TrimSpace(password) != password {
+			s.say("The password in %s begins or ends with a space, which is kept.", s.PasswordFile)
+		}
 	}
 	if s.Primary {
 		ups.Role = "primary"

@@ -85,6 +85,9 @@ func Import(text string, options Options) (config.Config, []Note, error) {
 			return config.Config{}, nil, fmt.Errorf("line %d: %w", d.line, err)
 		}
 	}
+	if len(im.cfg.UPS) == 0 && strings.Contains(text, "MONITOR\u00a0") {
+		return config.Config{}, nil, errors.New("the MONITOR line has no-break spaces, as web pages do; type its spaces again")
+	}
 	if len(im.cfg.UPS) == 0 {
 		return config.Config{}, nil, errors.New("no MONITOR line names a UPS; check that this is upsmon.conf, and that the word is in capitals and not commented out")
 	}

@@ -122,6 +122,7 @@ func TestRequiredTLSIsNeverDropped(t *testing.T) {
 func TestWrongFiles(t *testing.T) {
 	for text, want := range map[string]string{
 		"# MONITOR ups 1 user secret secondary":  "no MONITOR line",
+		"MONITOR\u00a0ups\u00a01":                "no-break spaces",
 		"\nMONITOR ups 1 user secret":            "line 2: MONITOR has too few words",
 		"MONITOR ups 1 user a#secret secondary":  `write # in a password as \#`,
 		`MONITOR ups 1 user "a#secret" primary`:  "line 1: upsmon refuses a bare #",

@@ -162,9 +162,6 @@ func (c *Cluster) Freeze() { c.apiServer.Freeze() }
 // Thaw undoes Freeze.
 func (c *Cluster) Thaw() { c.apiServer.Thaw() }
 
-// Etcd is the etcd process. Freezing it looks like a lost quorum.
-func (c *Cluster) Etcd() *Process { return c.etcd }
-
 // Close stops everything and removes its files.
 func (c *Cluster) Close() error {
 	c.Stop()

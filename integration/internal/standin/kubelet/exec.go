@@ -8,7 +8,6 @@ import (
 	"net"
 	"net/http"
 	"path"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -24,20 +23,6 @@ import (
 )
 
 const dataFolder = "/var/lib/postgresql/data/pgdata"
-
-// Exec is a command that was run in a pod.
-type Exec struct {
-	Pod      string
-	Command  []string
-	ExitCode int
-}
-
-// Execs returns all commands so far, oldest first.
-func (k *Kubelet) Execs() []Exec {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	return slices.Clone(k.execs)
-}
 
 // serve starts the endpoint to which the API server passes pods/exec.
 func (k *Kubelet) serve() (port int, err error) {
@@ -120,7 +105,6 @@ func (k *Kubelet) exec(namespace, pod, container string, command []string) (outp
 			output, code = k.runPostgresTool(p, command)
 		}
 	}
-	k.execs = append(k.execs, Exec{Pod: pod, Command: command, ExitCode: code})
 	return output, code
 }
 

@@ -65,7 +65,6 @@ type Kubelet struct {
 	faults    map[fault]bool
 	processes map[types.UID]*process
 	stops     []Stop
-	execs     []Exec
 }
 
 // New registers a ready Node and starts its kubelet.
