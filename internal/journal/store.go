@@ -14,8 +14,10 @@ const (
 	// closeLimit is longer, since no deadline depends on it; Talos kills after 10 s.
 	closeLimit = 4 * time.Second
 	// lazyDelay gathers the updates that nobody waits for into one write.
-	lazyDelay  = 500 * time.Millisecond
-	retryDelay = 2 * time.Second
+	lazyDelay    = 500 * time.Millisecond
+	longestDelay = 5 * time.Second
+	restFactor   = 50
+	retryDelay   = 2 * time.Second
 )
 
 // Store holds the journal in memory and writes it in the background, so that a
@@ -137,7 +139,10 @@ func (s *Store) keepWriting() {
 		case <-s.urgent:
 		case <-time.After(delay):
 		}
-		if delay = lazyDelay; s.flush() != nil {
+		began := time.Now()
+		err := s.flush()
+		// A large journal must not take the time of the work that it records.
+		if delay = min(max(lazyDelay, restFactor*time.Since(began)), longestDelay); err != nil {
 			delay = retryDelay
 		}
 	}
