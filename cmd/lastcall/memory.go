@@ -2,17 +2,19 @@ package main
 
 import (
 	"context"
+	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
 
+	"github.com/lastcall-project/lastcall/internal/beat"
 	"github.com/lastcall-project/lastcall/internal/sequence"
 )
 
 const (
 	trimEvery = 10 * time.Second
-	// restingHeap is a little more than an idle service's heap reaches between collections.
-	restingHeap = 10 << 20
+	// slack is how far the heap may grow from where the last trim left it.
+	slack = 1 << 20
 )
 
 var _ = attend(trimMemory)
@@ -20,16 +22,17 @@ var _ = attend(trimMemory)
 // trimMemory gives back what a run or a look at the cluster has used. An idle
 // service allocates too little for the runtime to do so soon by itself.
 func trimMemory(ctx context.Context, s service) {
-	ticker := time.NewTicker(trimEvery)
-	defer ticker.Stop()
-	for {
+	for trimmed := uint64(0); ; {
 		select {
 		case <-ctx.Done():
 			return
-		case <-ticker.C:
+		case <-time.After(beat.Next(trimEvery)):
 		}
-		if heapHeld() > restingHeap && s.Snapshot().State.Phase == sequence.Watching {
+		if trimmed = min(trimmed, heapHeld()); heapHeld() > trimmed+slack && s.Snapshot().State.Phase == sequence.Watching {
+			// The first collection only empties the pools.
+			runtime.GC()
 			debug.FreeOSMemory()
+			trimmed = heapHeld()
 		}
 	}
 }

@@ -20,6 +20,9 @@ func BenchmarkIdle(b *testing.B) {
 			addTargets(b, place, targets)
 			rig.Check(b, place.Configure(b.Context(), place.DatabaseHook()+"---\n"+pauseHook(place.Name), "restore: {onMains: 1s}"))
 			rig.Check(b, place.Service.Start())
+			awaitPhase(b, place.Service, "watching")
+			// A boot has one more look for stray records, which never comes again.
+			rig.Check(b, place.Service.Restart())
 			upsmon, _ := startUpsmon(b, place.UPS)
 			awaitLogins(b, place.UPS, 2)
 			time.Sleep(settle)

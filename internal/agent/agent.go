@@ -11,6 +11,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/lastcall-project/lastcall/internal/beat"
 	"github.com/lastcall-project/lastcall/internal/config"
 	"github.com/lastcall-project/lastcall/internal/engine"
 	"github.com/lastcall-project/lastcall/internal/host"
@@ -157,9 +158,9 @@ func (a *Agent) Run(ctx context.Context) {
 		case <-timer.C:
 			a.advance(nil)
 			a.Alive()
-			timer.Reset(idleTick)
+			timer.Reset(beat.Next(idleTick))
 			if a.state.Phase != sequence.Watching {
-				timer.Reset(busyTick)
+				timer.Reset(beat.Next(busyTick))
 			}
 		}
 	}

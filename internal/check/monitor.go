@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/lastcall-project/lastcall/internal/agent"
+	"github.com/lastcall-project/lastcall/internal/beat"
 	"github.com/lastcall-project/lastcall/internal/config"
 	"github.com/lastcall-project/lastcall/internal/journal"
 	"github.com/lastcall-project/lastcall/internal/power"
@@ -198,7 +199,7 @@ func (m *Monitor) probe(ctx context.Context, survey bool) (reachWell, surveyWell
 func pause(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-ctx.Done():
-	case <-time.After(d):
+	case <-time.After(beat.Next(d)):
 	}
 	return ctx.Err() == nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/lastcall-project/lastcall/internal/beat"
 	"github.com/lastcall-project/lastcall/internal/config"
 	"github.com/lastcall-project/lastcall/internal/power"
 )
@@ -30,7 +31,7 @@ type pace struct {
 }
 
 var defaultPace = pace{
-	status: 200 * time.Millisecond, numbers: time.Second, numbersOnMains: 5 * time.Second, reconnect: time.Second, login: 30 * time.Second,
+	status: 250 * time.Millisecond, numbers: time.Second, numbersOnMains: 5 * time.Second, reconnect: time.Second, login: 30 * time.Second,
 	poll: 500 * time.Millisecond,
 }
 
@@ -85,7 +86,7 @@ func (w *Watcher) Run(ctx context.Context, report func(Update)) {
 		// After the report, so that a server that ignores LOGIN delays no reading.
 		w.loginIfDue()
 
-		pause := w.pace.status
+		pause := beat.Next(w.pace.status)
 		if w.session != nil && (w.session.broken != nil || w.wantsFreshLogin()) {
 			w.disconnect()
 		}

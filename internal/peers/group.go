@@ -7,6 +7,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/lastcall-project/lastcall/internal/beat"
 	"github.com/lastcall-project/lastcall/internal/kube"
 	"github.com/lastcall-project/lastcall/pkg/hook"
 )
@@ -137,7 +138,7 @@ func (g *Group) Await(ctx context.Context, done func(Roster) bool) error {
 			return nil
 		}
 		rested := time.After(time.Duration(len(roster.Peers)) * restPerPeer)
-		if err := reader.Wait(ctx, lookEvery); err != nil {
+		if err := reader.Wait(ctx, beat.Next(lookEvery)); err != nil {
 			return err
 		}
 		<-rested
