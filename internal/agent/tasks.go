@@ -162,7 +162,7 @@ func (a *Agent) perform(ctx context.Context, t *task) (r result) {
 func (a *Agent) runHook(ctx context.Context, t *task, h config.Hook) result {
 	party := a.party(ctx, t)
 	outcome := t.session.Stop(ctx, engine.Pass{
-		Hook: h, Holder: undo.Holder{ID: party.Holder, Nodes: party.Leaving}, FallBack: t.fallBack, Quiet: t.Recheck,
+		Hook: h, Holder: undo.NewHolder(party.Holder, a.Node(), party.Leaving), FallBack: t.fallBack, Quiet: t.Recheck,
 		Run: func() hook.Run {
 			run, state := a.hookRun(t, party), a.Snapshot().State
 			_, timed := state.Deadline()

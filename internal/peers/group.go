@@ -16,7 +16,7 @@ const (
 	// lookEvery bounds the wait for a change, since a peer dies by not changing.
 	lookEvery = time.Second
 	// restPerPeer lets one look take in many changes of a large cluster.
-	restPerPeer = 2 * time.Millisecond
+	restPerPeer = 4 * time.Millisecond
 	// lastWordLimit is how long a stopping service tries to publish its last status.
 	lastWordLimit = time.Second
 	// unseenCrowd stands for the leaving nodes until they are listed. A server that

@@ -34,6 +34,18 @@ type Holder struct {
 	Nodes []string `json:"nodes,omitempty"`
 }
 
+// namedNodes bounds a holder's list, which every node reads on every target.
+const namedNodes = 8
+
+// NewHolder names the node that writes, and as many others that leave as fit.
+func NewHolder(id, writer string, leaving []string) Holder {
+	if len(leaving) > namedNodes {
+		others := slices.DeleteFunc(slices.Clone(leaving), func(node string) bool { return node == writer })
+		leaving = append([]string{writer}, others[:namedNodes-1]...)
+	}
+	return Holder{ID: id, Nodes: leaving}
+}
+
 // Field is one changed value. A value that is nil is absent from the object.
 type Field struct {
 	Path []string        `json:"path"`

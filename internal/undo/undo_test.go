@@ -170,3 +170,11 @@ func FuzzRecord(f *testing.F) {
 		}
 	})
 }
+
+func TestAHolderOfManyNodesNamesItsWriter(t *testing.T) {
+	for leaving, want := range map[string]string{"abz": "abz", "abcdefghijz": "zabcdefg"} {
+		if got := strings.Join(NewHolder("ups", "z", strings.Split(leaving, "")).Nodes, ""); got != want {
+			t.Errorf("%s: got %s, want %s", leaving, got, want)
+		}
+	}
+}
