@@ -48,8 +48,9 @@ func TestStatusAndReportFollowAnOutage(t *testing.T) {
 	s.pods("web", "web-1")
 	s.watch()
 	battery := func(charge int, runtime time.Duration) {
-		s.must(s.UPS.SetCharge(charge))
+		// A fall of the charge is what makes a line in the report, so it comes last.
 		s.must(s.UPS.SetRuntime(runtime))
+		s.must(s.UPS.SetCharge(charge))
 	}
 	all := "status --kubeconfig " + s.API.AdminKubeconfig()
 	s.shows("status", "Service running", "Phase watching", "OL, 100%, 30m left; on mains", "Held nothing")
