@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"strconv"
 	"sync"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -19,6 +20,9 @@ var portsGiven sync.Map
 // FreePort returns a port that nothing listens on. It lies below the range that
 // outgoing connections use, so that a restarted server finds it free again.
 func FreePort() (int, error) {
+	// A child forked meanwhile would hold the trial listener until its exec.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
 	for range 200 {
 		port := 12000 + rand.IntN(18000)
 		if _, given := portsGiven.LoadOrStore(port, true); given {
