@@ -16,7 +16,7 @@ import (
 func TestBadDiskStopsNeitherTheHaltNorTheRestore(t *testing.T) {
 	t.Parallel()
 	for name, spoil := range map[string]func(state string) error{
-		"full":          func(state string) error { return os.Symlink("/dev/full", filepath.Join(state, "journal.json.next")) },
+		"full":          makeFull,
 		"hung":          func(state string) error { return syscall.Mkfifo(filepath.Join(state, "journal.json.next"), 0o600) },
 		"hung at start": func(state string) error { return syscall.Mkfifo(filepath.Join(state, "journal.json"), 0o600) },
 	} {
@@ -37,9 +37,13 @@ func TestBadDiskStopsNeitherTheHaltNorTheRestore(t *testing.T) {
 	}
 }
 
+func makeFull(state string) error {
+	return os.Symlink("/dev/full", filepath.Join(state, "journal.json.next"))
+}
+
 func (s *scenario) fillDisk() {
 	s.must(os.Mkdir(s.Service.Path("state"), 0o700))
-	s.must(os.Symlink("/dev/full", s.Service.Path("state/journal.json.next")))
+	s.must(makeFull(s.Service.Path("state")))
 }
 
 func TestNoJournalMakesNoBootLoop(t *testing.T) {

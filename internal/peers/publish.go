@@ -124,7 +124,7 @@ func (g *Group) leaseOf(status Status, renewal time.Duration) hook.Object {
 	text, _ := json.Marshal(status)
 	lease := leaseObject(g.leaseRef(status.LeaseName()), status.Node)
 	metadata := lease.Child("metadata")
-	// Nobody applies a Lease, and its field owners would be a third of what every peer reads.
+	// Nobody applies a Lease, and every peer would have to read its field owners.
 	metadata["managedFields"] = []any{map[string]any{}}
 	metadata["labels"] = map[string]any{busyLabel: strconv.FormatBool(status.busy())}
 	metadata["annotations"] = map[string]any{statusKey: string(text)}
