@@ -17,14 +17,13 @@ func TestBadDiskStopsNeitherTheHaltNorTheRestore(t *testing.T) {
 	t.Parallel()
 	for name, spoil := range map[string]func(state string) error{
 		"full":          makeFull,
-		"hung":          func(state string) error { return syscall.Mkfifo(filepath.Join(state, "journal.json.next"), 0o600) },
+		"hung":          makeHung,
 		"hung at start": func(state string) error { return syscall.Mkfifo(filepath.Join(state, "journal.json"), 0o600) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScenario(t)
 			s.database("db", 1)
-			s.must(os.Mkdir(s.Service.Path("state"), 0o700))
-			s.must(spoil(s.Service.Path("state")))
+			s.spoilDisk(spoil)
 			s.watch("halt: {deadline: 30s}")
 			trigger := s.power("OB LB")
 			s.expectOnTime(s.orderlyShutdown(), trigger, 30*time.Second)
@@ -41,24 +40,33 @@ func makeFull(state string) error {
 	return os.Symlink("/dev/full", filepath.Join(state, "journal.json.next"))
 }
 
-func (s *scenario) fillDisk() {
+func makeHung(state string) error {
+	return syscall.Mkfifo(filepath.Join(state, "journal.json.next"), 0o600)
+}
+
+func (s *scenario) spoilDisk(spoil func(state string) error) {
 	s.must(os.Mkdir(s.Service.Path("state"), 0o700))
-	s.must(makeFull(s.Service.Path("state")))
+	s.must(spoil(s.Service.Path("state")))
 }
 
 func TestNoJournalMakesNoBootLoop(t *testing.T) {
-	s := newScenario(t)
-	s.database("db", 1)
-	s.fillDisk()
-	s.watch("host: {action: reboot}")
-	s.power("OB LB")
-	s.orderlyShutdown()
+	t.Parallel()
+	for name, spoil := range map[string]func(state string) error{"full": makeFull, "hung": makeHung} {
+		t.Run(name, func(t *testing.T) {
+			s := newScenario(t)
+			s.database("db", 1)
+			s.spoilDisk(spoil)
+			s.watch("host: {action: reboot}")
+			s.power("OB LB")
+			s.orderlyShutdown()
+		})
+	}
 }
 
 func TestNoJournalAndACredentialRefusedAtBoot(t *testing.T) {
 	s := newScenario(t)
 	s.database("db", 1)
-	s.fillDisk()
+	s.spoilDisk(makeFull)
 	s.watch()
 	s.power("OB LB")
 	s.orderlyShutdown()

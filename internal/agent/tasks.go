@@ -58,7 +58,7 @@ func (a *Agent) start(s sequence.Start) {
 		// The host that obeys will stop this service.
 		parent = context.WithoutCancel(parent)
 		// Only the journal would keep the next boot from rebooting again.
-		s.Reboot = s.Reboot && (a.state.Run.Goal != sequence.Power || a.Journal.Err() == nil)
+		s.Reboot = s.Reboot && (a.state.Run.Goal != sequence.Power || a.Journal.KeepsOutage())
 	}
 	ctx, cancel := context.WithCancel(parent)
 	t := &task{Start: s, run: a.state.Run, began: a.SinceBoot(), cancel: cancel, ended: make(chan struct{})}

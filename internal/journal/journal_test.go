@@ -130,6 +130,21 @@ func TestCloseWaitsOutASlowDisk(t *testing.T) {
 	})
 }
 
+func TestSlowDiskDoesNotPutOffTheNextWrite(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var begun atomic.Int32
+		store := newStore(Journal{}, func([]byte) error { begun.Add(1); time.Sleep(syncLimit / 2); return nil }, func() {}, zap.NewNop())
+		defer store.Close()
+		store.Update(func(*Journal) {})
+		store.Sync()
+		store.Update(func(*Journal) {})
+		time.Sleep(lazyDelay)
+		if synctest.Wait(); begun.Load() != 2 {
+			t.Errorf("%d writes have begun", begun.Load())
+		}
+	})
+}
+
 func TestFailedWriteIsRepeated(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var writes atomic.Int32

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/lastcall-project/lastcall/internal/sequence"
 )
 
 const (
@@ -37,6 +39,8 @@ type Store struct {
 	writing chan struct{}
 	slow    bool
 	err     error
+	// outage says that the last journal to reach the disk was of a power run.
+	outage bool
 }
 
 // InMemory returns a store that keeps nothing beyond the process.
@@ -114,6 +118,14 @@ func (s *Store) Err() error {
 	return s.err
 }
 
+// KeepsOutage says that the next boot is sure to learn of a power run. A disk
+// that hangs gives no error, so only a write that has ended counts.
+func (s *Store) KeepsOutage() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.outage
+}
+
 // Close writes what is pending and frees the state folder.
 func (s *Store) Close() {
 	if done, _ := s.hurry(); done != nil {
@@ -139,19 +151,20 @@ func (s *Store) keepWriting() {
 		case <-s.urgent:
 		case <-time.After(delay):
 		}
-		began := time.Now()
-		err := s.flush()
+		encoding, err := s.flush()
 		// A large journal must not take the time of the work that it records.
-		if delay = min(max(lazyDelay, restFactor*time.Since(began)), longestDelay); err != nil {
+		if delay = min(max(lazyDelay, restFactor*encoding), longestDelay); err != nil {
 			delay = retryDelay
 		}
 	}
 }
 
-func (s *Store) flush() error {
+func (s *Store) flush() (encoding time.Duration, err error) {
 	s.mu.Lock()
+	began := time.Now()
 	data, err := json.Marshal(s.journal)
-	done := s.pending
+	encoding = time.Since(began)
+	done, goal := s.pending, s.journal.State.Run.Goal
 	s.pending, s.writing = nil, done
 	s.mu.Unlock()
 	if err == nil {
@@ -169,9 +182,11 @@ func (s *Store) flush() error {
 	s.err, s.writing, s.slow = err, nil, false
 	if err != nil {
 		s.markDirty()
+	} else {
+		s.outage = goal == sequence.Power
 	}
 	close(done)
-	return err
+	return encoding, err
 }
 
 func signal(c chan struct{}) {
