@@ -26,7 +26,8 @@ import (
 )
 
 const (
-	busyTick = 50 * time.Millisecond
+	// busyTick is the pace of the UPS's polls, so it wakes the service no more often.
+	busyTick = 250 * time.Millisecond
 	idleTick = time.Second
 	// stopLimit is how long a stopping service waits for its tasks.
 	stopLimit = 2 * time.Second
@@ -78,6 +79,7 @@ type Agent struct {
 	// The rest belongs to the loop.
 	ctx       context.Context
 	state     sequence.State
+	due       *time.Timer
 	ups       []UPSHealth
 	tasks     map[int]*task
 	session   *engine.Session
@@ -133,7 +135,8 @@ func (a *Agent) Kube() *kube.Client { return a.engine.Kube }
 
 // Run runs until ctx ends. A run that is under way goes on at the next start.
 func (a *Agent) Run(ctx context.Context) {
-	a.ctx = ctx
+	a.ctx, a.due = ctx, time.NewTimer(0)
+	defer a.due.Stop()
 	a.boot(a.BootID)
 	for i, watcher := range a.watchers {
 		a.background.Go(func() {
@@ -155,6 +158,8 @@ func (a *Agent) Run(ctx context.Context) {
 			return
 		case work := <-a.inbox:
 			work()
+		case <-a.due.C:
+			a.advance(nil)
 		case <-timer.C:
 			a.advance(nil)
 			a.Alive()
@@ -200,6 +205,9 @@ func (a *Agent) post(work func()) bool {
 func (a *Agent) advance(event sequence.Event) {
 	var effects []sequence.Effect
 	a.state, effects = sequence.Advance(a.policy, a.state, a.SinceBoot(), event)
+	if due, ok := a.state.Due(); ok {
+		a.due.Reset(due - a.SinceBoot())
+	}
 	if len(effects) > 0 {
 		a.Journal.Update(func(j *journal.Journal) {
 			j.State = a.state

@@ -23,6 +23,8 @@ const (
 	manualPrefix = "manual:"
 	// rosterLimit is the longest that a power run waits to learn who else leaves.
 	rosterLimit = 3 * time.Second
+	// glanceLimit is all that a node which leaves alone waits to see that it still does.
+	glanceLimit = 50 * time.Millisecond
 )
 
 func beginsOrEnds(effects []sequence.Effect) bool {
@@ -176,7 +178,7 @@ func (a *Agent) awaitBarrier(ctx context.Context, t *task) result {
 // not waited for.
 func (a *Agent) awaitPeers(ctx context.Context, t *task, waitedFor func(peers.Roster) []string) result {
 	if party := a.party(ctx, t); len(party.Leaving) == 1 {
-		quick, cancel := context.WithTimeout(ctx, busyTick)
+		quick, cancel := context.WithTimeout(ctx, glanceLimit)
 		defer cancel()
 		if len(waitedFor(a.group.Look(quick))) == 0 {
 			return result{}

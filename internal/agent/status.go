@@ -61,7 +61,7 @@ func (a *Agent) describer() func(context.Context) string {
 	}
 	return func(ctx context.Context) string {
 		for time.Now().Before(patience) && ctx.Err() == nil && unread() {
-			time.Sleep(busyTick)
+			time.Sleep(firstReadingWait / 20)
 		}
 		var places []status.Place
 		a.Journal.View(func(j *journal.Journal) { places = status.Places(a.Config.Hooks, j.Claims) })

@@ -28,6 +28,7 @@ func Advance(p Policy, s State, sinceBoot time.Duration, e Event) (State, []Effe
 	m.Tasks = make(map[string]Progress, len(s.Tasks))
 	maps.Copy(m.Tasks, s.Tasks)
 
+	m.due = 0
 	m.take(e)
 	if !m.byHand {
 		m.tell(m.Power.Tick(p.Power, m.now))
@@ -109,6 +110,12 @@ func Refusal(p Policy, s State, sinceBoot time.Duration, request Event) string {
 }
 
 func (m *machine) emit(e Effect) { m.effects = append(m.effects, e) }
+
+func (m *machine) wakeAt(moment time.Duration) {
+	if moment > m.now && (m.due == 0 || moment < m.due) {
+		m.due = moment
+	}
+}
 
 func (m *machine) tell(state power.State, notices []power.Notice) {
 	m.Power = state

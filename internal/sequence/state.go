@@ -126,7 +126,12 @@ type State struct {
 	sweeps        []time.Duration
 	sweepPause    time.Duration
 	waiting       string
+	due           time.Duration
 }
+
+// Due is the next moment at which the plan's timing calls for an Advance, if there
+// is one. Nothing else in a run minds being a fraction of a second late.
+func (s State) Due() (time.Duration, bool) { return s.due, s.due > 0 }
 
 // Deadline is when the host call is due, if the halt clock is running.
 func (s State) Deadline() (time.Duration, bool) {

@@ -124,7 +124,10 @@ func (m *machine) runStages(wanted func(Kind) bool, mayStart bool) bool {
 			due, endBy, dropped := earlierEnded, time.Duration(1<<62), false
 			if timed {
 				overlaps := i > 0 && plan[i-1].Kind == stage.Kind && m.stageBegun(plan[i-1])
-				due = due || overlaps && m.now >= clock.Start+slots[i].StartBy
+				if overlaps && !due {
+					due = m.now >= clock.Start+slots[i].StartBy
+					m.wakeAt(clock.Start + slots[i].StartBy)
+				}
 				endBy, dropped = clock.Start+slots[i].EndBy, slots[i].Dropped
 			}
 			m.drive(task, due && mayStart, endBy, dropped)
@@ -138,23 +141,8 @@ func (m *machine) runStages(wanted func(Kind) bool, mayStart bool) bool {
 }
 
 func (m *machine) drive(task Task, due bool, endBy time.Duration, dropped bool) {
-	key := task.String()
-	progress := m.Tasks[key]
-	if progress.Status.active() {
-		end := min(progress.Since+task.Timeout, endBy)
-		switch {
-		case m.now >= end:
-			m.cancel(task, Failed)
-			m.failed(task.String() + " ran out of time")
-		case progress.Status == Running && task.Kind.isHook() && m.now >= end-(end-progress.Since)/3:
-			progress.Status = FallingBack
-			m.Tasks[key] = progress
-			m.emit(FallBack{ID: progress.ID})
-		}
-		return
-	}
 	switch {
-	case progress.Status != "" || !due:
+	case m.Tasks[task.String()].Status != "" || !due:
 	case !m.applies(task):
 		m.skip(task, "")
 	case dropped:
@@ -166,6 +154,29 @@ func (m *machine) drive(task Task, due bool, endBy time.Duration, dropped bool) 
 	default:
 		m.start(Start{Task: task, Within: min(task.Timeout, endBy-m.now)})
 	}
+	if progress := m.Tasks[task.String()]; progress.Status.active() {
+		m.limit(task, progress, min(progress.Since+task.Timeout, endBy))
+	}
+}
+
+// limit holds a running task to its end, and gives a hook the last third for its fallback.
+func (m *machine) limit(task Task, progress Progress, end time.Duration) {
+	if m.now >= end {
+		m.cancel(task, Failed)
+		m.failed(task.String() + " ran out of time")
+		return
+	}
+	m.wakeAt(end)
+	if progress.Status != Running || !task.Kind.isHook() {
+		return
+	}
+	if fallBack := end - (end-progress.Since)/3; m.now < fallBack {
+		m.wakeAt(fallBack)
+		return
+	}
+	progress.Status = FallingBack
+	m.Tasks[task.String()] = progress
+	m.emit(FallBack{ID: progress.ID})
 }
 
 func (m *machine) applies(task Task) bool {
