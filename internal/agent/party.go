@@ -222,6 +222,7 @@ func (a *Agent) publish() {
 		OnBattery: state.Power.Judge(a.policy.Power, a.SinceBoot()).OnBattery,
 		Phase:     state.Phase, Goal: state.Run.Goal, Holder: snapshot.Holder,
 		Reached: state.Reached(), Committed: state.Run.Committed, Accepted: state.Run.Accepted,
+		Paused: state.Run.Clock.Paused, Relays: !a.byHand,
 	})
 }
 

@@ -57,14 +57,16 @@ func newStore(from source) *store {
 	}
 }
 
-func (s *store) follow(ctx context.Context, c *Client) {
+func (s *store) follow(ctx context.Context, c *Client, watching <-chan struct{}) {
 	tried := sync.OnceFunc(func() { close(s.tried) })
 	defer tried()
 	for pause := relistLeast; ; pause = min(pause*3/2, relistMost) {
 		objects, version, err := c.list(ctx, s.source)
 		s.replace(objects, err)
 		tried()
-		if began := time.Now(); err == nil {
+		if err == nil {
+			<-watching
+			began := time.Now()
 			// The next list reports whatever has ended the watch.
 			_ = c.watch(ctx, s.source, version, s.apply)
 			if time.Since(began) > relistMost {

@@ -7,16 +7,11 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/lastcall-project/lastcall/internal/beat"
 	"github.com/lastcall-project/lastcall/internal/kube"
-	"github.com/lastcall-project/lastcall/pkg/hook"
+	"github.com/lastcall-project/lastcall/internal/sequence"
 )
 
 const (
-	// lookEvery bounds the wait for a change, since a peer dies by not changing.
-	lookEvery = time.Second
-	// restPerPeer lets one look take in many changes of a large cluster.
-	restPerPeer = 4 * time.Millisecond
 	// lastWordLimit is how long a stopping service tries to publish its last status.
 	lastWordLimit = time.Second
 	// unseenCrowd stands for the leaving nodes until they are listed. A server that
@@ -38,18 +33,21 @@ type Group struct {
 	// answering is since when the API has taken our writes, and written when it
 	// last answered one. Without it, a peer's silence means nothing.
 	answering, written time.Time
-	// An idle node watches only the busy Leases, so its cost does not grow with the cluster.
-	view     *kube.View
-	wide     bool
-	wanted   int
-	crowd    int
-	sighting map[string]sighting
+	view               *kube.View
+	focus              focus
+	wanted             int
+	crowd              int
+	sighting           map[string]sighting
+	// lastFull is the look at all peers in which this node chose its relay.
+	lastFull *Roster
 }
 
-type sighting struct {
-	peer  Peer
-	ok    bool
-	since time.Time
+// focus is what the view watches. By default that is only the busy Leases, so an
+// idle node's cost does not grow with the cluster.
+type focus struct {
+	// wide is all Leases and Nodes, unless relay names the one peer to watch.
+	wide  bool
+	relay string
 }
 
 // NewGroup does no I/O.
@@ -85,23 +83,38 @@ func (g *Group) Self() Status {
 	return g.self
 }
 
-// Widen has all Leases and Nodes watched until release is called, as they are
-// anyway while this node is busy.
+// Widen has all Leases and Nodes watched until release is called.
 func (g *Group) Widen() (release func()) {
 	add := func(n int) {
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		g.wanted += n
-		g.refocus()
+		g.set(g.self)
 	}
 	add(1)
 	return func() { add(-1) }
 }
 
-func (g *Group) refocus() {
-	if wide := g.wanted > 0 || g.self.busy(); wide != g.wide {
+// set replaces this node's status, and watches what that calls for.
+func (g *Group) set(status Status) {
+	status.Cleared = min(status.Cleared, status.Reached)
+	if !status.mayFollow() || g.wanted > 0 {
+		status.Follows = ""
+	}
+	if status.Goal != sequence.Power || !status.InRun() {
+		g.lastFull = nil
+	}
+	if status != g.self {
+		g.self = status
+		nudge(g.toPublish)
+	}
+	next := focus{wide: g.wanted > 0 || status.busy(), relay: status.Follows}
+	if next.wide != g.focus.wide {
+		g.crowd = unseenCrowd
+	}
+	if next != g.focus {
 		g.view.Close()
-		g.view, g.wide, g.crowd = g.kube.Open(), wide, unseenCrowd
+		g.view, g.focus = g.kube.OpenStill(), next
 	}
 }
 
@@ -110,101 +123,4 @@ func (g *Group) Crowd() int {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return g.crowd
-}
-
-// Look returns what is known now. It waits only for the first answer of the API.
-func (g *Group) Look(ctx context.Context) Roster {
-	var roster Roster
-	_ = g.Await(ctx, func(r Roster) bool { roster = r; return true })
-	return roster
-}
-
-// Await returns once done is true of the roster. done is called at least once.
-func (g *Group) Await(ctx context.Context, done func(Roster) bool) error {
-	var view *kube.View
-	var reader *kube.Reader
-	for {
-		g.mu.Lock()
-		wide := g.wide
-		if view != g.view {
-			view, reader = g.view, g.view.Reader(Needs(g.namespace))
-		}
-		g.mu.Unlock()
-		roster, current := g.read(ctx, view, reader, wide)
-		if !current {
-			continue
-		}
-		if done(roster) {
-			return nil
-		}
-		rested := time.After(time.Duration(len(roster.Peers)) * restPerPeer)
-		if err := reader.Wait(ctx, beat.Next(lookEvery)); err != nil {
-			return err
-		}
-		<-rested
-	}
-}
-
-// read says that the roster is not current if the view was closed under it.
-func (g *Group) read(ctx context.Context, view *kube.View, reader *kube.Reader, wide bool) (roster Roster, current bool) {
-	ctx, cancel := context.WithTimeout(ctx, writeLimit)
-	defer cancel()
-	query := hook.Query{Type: kube.Lease, Namespace: g.namespace}
-	var nodes sync.WaitGroup
-	if wide {
-		nodes.Go(func() {
-			roster.Nodes, roster.NodesErr = reader.List(ctx, hook.Query{Type: kube.Node})
-			roster.byName = byName(roster.Nodes)
-		})
-	} else {
-		query.Selector = busyLabel + "=true"
-	}
-	leases, err := reader.ListFew(ctx, query)
-	nodes.Wait()
-
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	roster.Self, roster.Err = g.self, err
-	if kube.Hopeless(err) {
-		g.crowd = 1
-	}
-	if err != nil || view != g.view {
-		return roster, view == g.view
-	}
-	now := time.Now()
-	sightings := make(map[string]sighting, len(leases))
-	for _, lease := range leases {
-		name := lease.Text("metadata", "name")
-		s, known := g.sighting[name]
-		if s.peer.revision != kube.Version(lease) {
-			s.peer, s.ok = peerOf(lease)
-			s.since, s.peer.Heard = now, known
-		}
-		if sightings[name] = s; s.ok && name != g.self.LeaseName() {
-			s.peer.Silent = g.silence(s, now)
-			roster.Peers = append(roster.Peers, s.peer)
-		}
-	}
-	g.sighting, g.crowd = sightings, len(roster.companions())+1
-	return roster, true
-}
-
-func byName(nodes []hook.Object) map[string]hook.Object {
-	named := make(map[string]hook.Object, len(nodes))
-	for _, node := range nodes {
-		named[node.Text("metadata", "name")] = node
-	}
-	return named
-}
-
-// silence counts only time in which the API is known to have answered. An idle
-// node seldom writes, so for it that is the time since its last write went well.
-func (g *Group) silence(s sighting, now time.Time) time.Duration {
-	if g.answering.IsZero() {
-		return 0
-	}
-	if g.self.busy() {
-		now = g.written
-	}
-	return max(0, min(now.Sub(s.since), now.Sub(g.answering)))
 }

@@ -17,16 +17,12 @@ import (
 
 const writeLimit = 5 * time.Second
 
-// Publish replaces this node's status. It never waits.
+// Publish replaces this node's status, but for its part in relaying. It never waits.
 func (g *Group) Publish(status Status) {
-	status.Version = formatVersion
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if status != g.self {
-		g.self = status
-		nudge(g.toPublish)
-		g.refocus()
-	}
+	status.Version, status.Follows, status.Cleared = formatVersion, g.self.Follows, g.self.Cleared
+	g.set(status)
 }
 
 func (g *Group) keepPublishing(ctx context.Context) {

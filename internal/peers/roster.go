@@ -13,7 +13,8 @@ import (
 )
 
 // Roster is one look at the other nodes. Its methods are the rules by which
-// nodes wait for each other; they do no I/O.
+// nodes wait for each other; they do no I/O. While this node follows a relay, the
+// other peers and the Nodes stay as they were when it began to.
 type Roster struct {
 	Self  Status
 	Peers []Peer
@@ -80,7 +81,7 @@ func (r Roster) companionsWhere(waitedFor func(Peer) bool) []string {
 func (r Roster) Behind(barrier string, leaving ...string) []string {
 	count := slices.Index(sequence.Barriers, barrier) + 1
 	if r.Self.Goal == sequence.Power {
-		return r.companionsWhere(func(p Peer) bool { return p.Reached < count && !p.Dead() && !r.longGone(p) })
+		return r.lagging(count)
 	}
 	through := r.companionsWhere(func(p Peer) bool {
 		return p.Reached >= count || p.Goal == sequence.FullDrill && p.Phase == sequence.Restoring
@@ -88,22 +89,32 @@ func (r Roster) Behind(barrier string, leaving ...string) []string {
 	return slices.DeleteFunc(slices.Clone(leaving), func(name string) bool { return name == r.Self.Node || slices.Contains(through, name) })
 }
 
-// Ahead names the live companions that must be stopped before this node: first
-// the workers, then the control planes together, and the NUT primary last.
-func (r Roster) Ahead() []string {
-	rank := func(s Status) int {
-		switch {
-		case s.Primary && r.Self.Goal == sequence.Power:
-			return 2
-		case ControlPlane(r.Node(s.Node)):
-			return 1
-		}
-		return 0
+// lagging is whom a power run waits for before it passes so many barriers.
+func (r Roster) lagging(count int) []string {
+	if relay, ok := r.followed(); ok {
+		return relay.lagging(count)
 	}
-	own := rank(r.Self)
+	return r.companionsWhere(func(p Peer) bool { return p.Reached < count && !p.Dead() && !r.longGone(p) })
+}
+
+// rank orders the host calls: first the workers, then the control planes together,
+// and the NUT primary last.
+func (r Roster) rank(s Status) int {
+	switch {
+	case s.Primary && r.Self.Goal == sequence.Power:
+		return 2
+	case ControlPlane(r.Node(s.Node)):
+		return 1
+	}
+	return 0
+}
+
+// Ahead names the live companions that must be stopped before this node.
+func (r Roster) Ahead() []string {
+	own := r.rank(r.Self)
 	return r.companionsWhere(func(p Peer) bool {
 		gaveUp := r.Self.Goal != sequence.Power && !p.InRun()
-		return !p.Accepted && !p.Dead() && !gaveUp && rank(p.Status) < own
+		return !p.Accepted && !p.Dead() && !gaveUp && r.rank(p.Status) < own
 	})
 }
 

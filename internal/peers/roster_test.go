@@ -29,7 +29,8 @@ func peer(t *testing.T, text string) (Peer, hook.Object) {
 			"battery": func() { p.OnBattery = true }, "primary": func() { p.Primary = true }, "remote": func() { p.Remote = true },
 			"committed": func() { p.Committed = true }, "accepted": func() { p.Committed, p.Accepted = true, true },
 			"dead": func() { p.Silent = 8 * time.Second }, "gone": func() { p.Silent = patience }, "slow": func() { p.Life = 31 * time.Second },
-			"unheard": func() { p.Heard = false }, "unready": func() { ready = "Unknown" }, "removed": func() { ready = "" },
+			"relays": func() { p.Relays = true }, "follows": func() { p.Follows = value }, "cleared": func() { p.Cleared = int(value[0] - '0') },
+			"paused": func() { p.Paused = true }, "unheard": func() { p.Heard = false }, "unready": func() { ready = "Unknown" }, "removed": func() { ready = "" },
 		}[key]
 		switch {
 		case known:

@@ -56,6 +56,15 @@ type Status struct {
 	Reached   int  `json:"reached,omitempty"`
 	Committed bool `json:"committed,omitempty"`
 	Accepted  bool `json:"accepted,omitempty"`
+	// Paused says that the halt waits to see whether mains stays.
+	Paused bool `json:"paused,omitempty"`
+
+	// Relays says that the node can be followed. Not every release can.
+	Relays bool `json:"relays,omitempty"`
+	// Follows names the node's relay.
+	Follows string `json:"follows,omitempty"`
+	// Cleared counts the barriers that a relay has seen all come to.
+	Cleared int `json:"cleared,omitempty"`
 }
 
 // LeaseName is the name of the Lease that carries the status.

@@ -17,9 +17,14 @@ var sampleStatus = Status{
 	Phase: sequence.Halting, Goal: sequence.Power, Holder: "ups:ups@nas.lan:3493", Reached: 4, Committed: true, Accepted: true,
 }
 
-func sampleLease(t *testing.T) hook.Object {
+var relayingStatus = Status{
+	Version: 1, Node: "node1", UPS: "ups@nas.lan:3493", Phase: sequence.Draining, Goal: sequence.Power, Holder: "ups:ups@nas.lan:3493",
+	Reached: 2, Paused: true, Relays: true, Follows: "node2", Cleared: 1,
+}
+
+func sampleLease(t *testing.T, name string) hook.Object {
 	t.Helper()
-	data, err := os.ReadFile("testdata/lease-v1.json")
+	data, err := os.ReadFile("testdata/" + name)
 	var lease map[string]any
 	if err == nil {
 		err = json.Unmarshal(data, &lease)
@@ -32,15 +37,17 @@ func sampleLease(t *testing.T) hook.Object {
 
 // Nodes are upgraded one at a time, so the sample must be both read and written.
 func TestTheStoredLeaseIsReadAndWritten(t *testing.T) {
-	sample := sampleLease(t)
-	if p, ok := peerOf(sample); !ok || p.Status != sampleStatus || p.Life != 31*time.Second {
-		t.Errorf("read %+v, %t", p, ok)
-	}
-	written := (&Group{namespace: "lastcall"}).leaseOf(sampleStatus, 10*time.Second)
-	written.Child("spec")["renewTime"] = sample.Text("spec", "renewTime")
-	delete(written.Child("metadata"), "managedFields") // an order to the server, which stores none
-	if !reflect.DeepEqual(written, sample) {
-		t.Errorf("wrote %v\nwant  %v", written, sample)
+	for name, status := range map[string]Status{"lease-v1.json": sampleStatus, "lease-v1-relay.json": relayingStatus} {
+		sample := sampleLease(t, name)
+		if p, ok := peerOf(sample); !ok || p.Status != status || p.Life != 31*time.Second {
+			t.Errorf("%s: read %+v, %t", name, p, ok)
+		}
+		written := (&Group{namespace: "lastcall"}).leaseOf(status, 10*time.Second)
+		written.Child("spec")["renewTime"] = sample.Text("spec", "renewTime")
+		delete(written.Child("metadata"), "managedFields") // an order to the server, which stores none
+		if !reflect.DeepEqual(written, sample) {
+			t.Errorf("%s: wrote %v\nwant  %v", name, written, sample)
+		}
 	}
 }
 
@@ -53,7 +60,7 @@ func TestWhichLeasesAreBelieved(t *testing.T) {
 		`{"version":1,"node":"node1","remote":true,"reached":"all"}`:               false,
 		``: false,
 	} {
-		lease := sampleLease(t)
+		lease := sampleLease(t, "lease-v1.json")
 		lease.Child("metadata", "annotations")[statusKey] = text
 		if _, ok := StatusOf(lease); ok != believed {
 			t.Errorf("%s: believed %t", text, ok)
@@ -62,7 +69,7 @@ func TestWhichLeasesAreBelieved(t *testing.T) {
 }
 
 func TestALeaseCannotLiveForEver(t *testing.T) {
-	lease := sampleLease(t)
+	lease := sampleLease(t, "lease-v1.json")
 	lease.Child("spec")["leaseDurationSeconds"] = int64(1 << 30)
 	p, _ := peerOf(lease)
 	if p.Silent = longestLife; !p.Dead() {
