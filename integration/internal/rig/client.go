@@ -80,10 +80,11 @@ func (c *Client) Do(ctx context.Context, method, path string, body, result any) 
 	}
 	if response.StatusCode >= http.StatusMultipleChoices {
 		var status metav1.Status
-		if json.Unmarshal(reply, &status) == nil && status.Code != 0 {
-			return &apierrors.StatusError{ErrStatus: status}
+		// A kind that is not installed is refused in plain text.
+		if json.Unmarshal(reply, &status) != nil || status.Code == 0 {
+			status = metav1.Status{Code: int32(response.StatusCode), Message: fmt.Sprintf("%s %s: %s: %s", method, path, response.Status, reply)}
 		}
-		return fmt.Errorf("%s %s: %s: %s", method, path, response.Status, reply)
+		return &apierrors.StatusError{ErrStatus: status}
 	}
 	if result == nil {
 		return nil
