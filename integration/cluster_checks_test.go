@@ -49,10 +49,14 @@ func (n *fleetNode) is(check func(*fleetNode) error) func() error {
 	return each([]*fleetNode{n}, check)
 }
 
+func (n *fleetNode) lease() (lease metav1.PartialObjectMetadata, err error) {
+	err = n.fleet.api.Get(context.Background(), "/apis/coordination.k8s.io/v1/namespaces/"+n.fleet.name+"/leases/node-"+n.name, &lease)
+	return lease, err
+}
+
 // watching goes by the Lease, so it also shows that the service reaches the API server.
 func (n *fleetNode) watching() error {
-	var lease metav1.PartialObjectMetadata
-	err := n.fleet.api.Get(context.Background(), "/apis/coordination.k8s.io/v1/namespaces/"+n.fleet.name+"/leases/node-"+n.name, &lease)
+	lease, err := n.lease()
 	return want("the Lease says busy", lease.Labels["lastcall/busy"], "false", err)
 }
 

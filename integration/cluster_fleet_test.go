@@ -73,6 +73,18 @@ func newFleet(t *testing.T, roles ...string) *fleet {
 	return buildFleet(t, fleets.Cluster(t), roles...)
 }
 
+// manyRoles begins with so many control planes. The rest are workers.
+func manyRoles(planes, all int) (roles []string) {
+	for i := range all {
+		role := "worker"
+		if i < planes {
+			role = "cp"
+		}
+		roles = append(roles, fmt.Sprint(role, i+1))
+	}
+	return roles
+}
+
 func buildFleet(t testing.TB, api *rig.Cluster, roles ...string) *fleet {
 	t.Helper()
 	f := &fleet{t: t, name: rig.UniqueName(t), api: api}

@@ -32,6 +32,7 @@ func BenchmarkManyServices(b *testing.B) {
 			requests := float64(f.requestsBetween(trigger, ended))
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(ended.Sub(trigger).Seconds(), "s")
+			b.ReportMetric(ended.Sub(trigger).Seconds()/float64(services), "s/service")
 			b.ReportMetric(requests, "requests")
 			b.ReportMetric(requests/float64(services), "requests/service")
 			b.ReportMetric(used.Seconds()/float64(services), "cpu-s/service")
@@ -42,11 +43,7 @@ func BenchmarkManyServices(b *testing.B) {
 // startMany has an API server of its own, with no proxy before it: one would use
 // more of the machine than the services do.
 func startMany(b *testing.B, services int) *fleet {
-	roles := []string{"cp1", "cp2", "cp3"}
-	for len(roles) < services {
-		roles = append(roles, fmt.Sprint("worker", len(roles)))
-	}
-	f := buildFleet(b, rig.NewCluster(b, fleets.Options), roles...)
+	f := buildFleet(b, rig.NewCluster(b, fleets.Options), manyRoles(3, services)...)
 	for i := 1; i < manyTargets; i++ {
 		f.addTarget(fmt.Sprint("app", i), "app")
 	}
