@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/lastcall-project/lastcall/integration/internal/rig"
 	"github.com/lastcall-project/lastcall/integration/internal/standin/kubelet"
 )
 
@@ -37,10 +38,14 @@ func (f largeFleet) awaitDrain(relay *fleetNode, followers []*fleetNode) {
 }
 
 func follows(relay *fleetNode) func(*fleetNode) error {
+	return leaseHas(fmt.Sprintf(`"follows":%q`, relay.name), true)
+}
+
+func leaseHas(text string, wanted bool) func(*fleetNode) error {
 	return func(n *fleetNode) error {
 		lease, err := n.lease()
 		status := lease.Annotations["lastcall/status"]
-		return want("the relay is named in "+status, strings.Contains(status, fmt.Sprintf(`"follows":%q`, relay.name)), true, err)
+		return want(text+" is in "+status, strings.Contains(status, text), wanted, err)
 	}
 }
 
@@ -65,6 +70,12 @@ func TestLargeClusterKeepsItsOrderThoughItsRelayDies(t *testing.T) {
 	f.start("halt: {deadline: 5m}")
 	f.power("OB LB")
 	f.awaitDrain(first, f.workers)
+	f.await("they watch its Lease alone", func() error {
+		watches := slices.DeleteFunc(f.requests(), func(r rig.AuditEvent) bool {
+			return r.Verb != "watch" || !strings.Contains(r.RequestURI, "node-"+first.name)
+		})
+		return want("each has a watch of it", len(watches) >= len(f.workers), true, nil)
+	})
 	first.Kill()
 	f.awaitDrain(second, f.workers)
 	f.expectAllToWaitForThePod()
@@ -117,19 +128,42 @@ func TestLargeClusterInABlipAndThenWithTheAPICut(t *testing.T) {
 	f.expectCallsOnTime(f.power("OB LB"), f.nodes...)
 }
 
-// The relay has seen no trigger, so the commit cannot come through it.
+// The relay has seen no halt trigger, so it has no commit of its own to pass on.
 func TestLargeClusterSharesItsCommit(t *testing.T) {
 	f := newLargeFleet(t, 1)
-	relay, hurried := f.planes[0], f.workers[0]
+	relay, hurried := f.planes[0], f.workers[3]
 	relay.configure(fmt.Sprintf("ups: [{address: %q, id: %q}]", f.nut.UPS(1).Address(), hurried.ups.Address()))
 	hurried.configure("halt: {deadline: 8s}")
-	f.start("halt: {deadline: 40s}")
+	f.start("halt: {deadline: 40s}", "restore: {onMains: 'off'}")
 
+	f.must(f.nut.UPS(1).SetStatus("OB DISCHRG"))
 	f.power("OB LB")
-	f.await("the workers follow", each(f.workers[1:], follows(relay)))
 	f.await("one has committed", hurried.is(callsAre(1)))
+	f.await("the workers have too", each(f.workers, leaseHas(`"committed":true`, true)))
+	f.must(errors.Join(each(f.workers, follows(relay))(), each(f.workers[:3], callsAre(0))()))
 	f.power("OL CHRG")
-	f.letThePodStop()
-	f.await("the others halt although mains is back", each(f.workers, callsAre(1)))
-	f.must(errors.Join(callsAre(0)(relay), relay.watching()))
+	f.await("they halt although mains is back", each(f.workers, callsAre(1)))
+	f.must(callsAre(0)(relay))
+}
+
+// The workers learn of that node's commit only when mains has them look at all Leases again.
+func TestLargeClusterIgnoresTheCommitOfANodeLongOff(t *testing.T) {
+	f := newLargeFleet(t, 1)
+	early := f.workers[3]
+	rest := slices.DeleteFunc(slices.Clone(f.nodes), func(n *fleetNode) bool { return n == early })
+	early.configure("halt: {deadline: 4s, onBattery: 4s}")
+	f.start("halt: {deadline: 5m}", "restore: {onMains: 1h}")
+	f.power("OB DISCHRG")
+	f.await("one node halts", early.is(leaseHas(`"accepted":true`, true)))
+	early.switchOff()
+	f.await("the relay sees its commit", f.planes[0].is(leaseHas("seesCommit", true)))
+	f.await("the relay sees it dead", f.planes[0].is(leaseHas("seesCommit", false)))
+
+	f.power("OL CHRG")
+	f.await("the workers look at all", each(rest, leaseHas("follows", false)))
+	f.power("OB LB")
+	f.await("the others are cordoned", each(rest, cordonIs(true)))
+	f.power("OL CHRG")
+	f.await("the halt is called off", each(rest, phaseIs("holding")))
+	f.must(each(rest, callsAre(0))())
 }

@@ -104,10 +104,11 @@ func (g *Group) set(status Status) {
 	if status.Goal != sequence.Power || !status.InRun() {
 		g.lastFull = nil
 	}
-	if status != g.self {
-		g.self = status
+	// A later write would pass this commit off as one of the next outage.
+	if saidAll := g.self.stopping() && status.stopping(); status != g.self && !saidAll {
 		nudge(g.toPublish)
 	}
+	g.self = status
 	next := focus{wide: g.wanted > 0 || status.busy(), relay: status.Follows}
 	if next.wide != g.focus.wide {
 		g.crowd = unseenCrowd

@@ -2,6 +2,7 @@ package peers
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -21,6 +22,8 @@ type sighting struct {
 	peer  Peer
 	ok    bool
 	since time.Time
+	// lapsed says that the Lease has been out of focus since it was last seen.
+	lapsed bool
 }
 
 // Look returns what is known now. It waits only for the first answer of the API.
@@ -110,19 +113,29 @@ func (g *Group) take(view *kube.View, seen fetched) (roster Roster, current bool
 		roster = *g.lastFull
 		roster.Self = g.self
 	default:
-		if roster, g.lastFull = g.direct(seen), nil; roster.Err != nil || !g.focus.wide {
-			break
-		}
-		if next.Cleared = roster.cleared(); g.wanted == 0 {
-			next.Follows = roster.relay()
-		}
-		if next.Follows != "" {
-			g.lastFull = new(roster)
+		roster, g.lastFull = g.direct(seen), nil
+		next = roster.relayed()
+		if relay := roster.relay(); relay != "" && g.wanted == 0 {
+			next.Follows, next.Cleared, next.SeesCommit = relay, 0, false
+			g.lookAway(roster, relay)
 		}
 	}
 	g.set(next)
 	// A node that has just lost its relay knows too little; one that has found it knows all.
 	return roster, roster.Self.Follows == "" || next.Follows != ""
+}
+
+// lookAway keeps a look at all peers for the time in which only the relay is watched.
+func (g *Group) lookAway(roster Roster, relay string) {
+	roster.Peers = slices.Clone(roster.Peers)
+	for i := range roster.Peers {
+		roster.Peers[i].unwatched = true
+	}
+	g.lastFull = &roster
+	for name, s := range g.sighting {
+		s.lapsed = s.peer.Remote || s.peer.Node != relay
+		g.sighting[name] = s
+	}
 }
 
 func (g *Group) direct(seen fetched) Roster {
@@ -169,8 +182,9 @@ func (g *Group) sight(name string, lease hook.Object, now time.Time) sighting {
 	s, known := g.sighting[name]
 	if s.peer.revision != kube.Version(lease) {
 		s.peer, s.ok = peerOf(lease)
-		s.since, s.peer.Heard = now, known
+		s.since, s.peer.Heard, s.peer.unwatched = now, known, s.lapsed
 	}
+	s.lapsed = false
 	return s
 }
 

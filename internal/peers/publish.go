@@ -21,7 +21,8 @@ const writeLimit = 5 * time.Second
 func (g *Group) Publish(status Status) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	status.Version, status.Follows, status.Cleared = formatVersion, g.self.Follows, g.self.Cleared
+	status.Version, status.Follows = formatVersion, g.self.Follows
+	status.Cleared, status.SeesCommit = g.self.Cleared, g.self.SeesCommit
 	g.set(status)
 }
 
@@ -43,8 +44,7 @@ func (g *Group) keepPublishing(ctx context.Context) {
 			pause = min(time.Duration(failures)*busyRenewal, pause)
 		}
 		timer.Reset(pause)
-		// A host that is stopping must come to look dead, even if its agent runs elsewhere.
-		if err == nil && status.Accepted && !status.Remote {
+		if err == nil && status.stopping() {
 			timer.Stop()
 		}
 		// One failure is usual while an API server starts.

@@ -1,7 +1,6 @@
 package peers
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/lastcall-project/lastcall/internal/sequence"
@@ -10,15 +9,15 @@ import (
 
 // If all nodes watched all Leases, the API server's work would grow with the square
 // of their number. So the workers of a large outage follow one peer, their relay,
-// which says which barriers all have come to. A relay orders nothing and is not
-// elected: a node that cannot use its relay watches all Leases again.
+// which says which barriers all have come to and whether any has committed. A relay
+// orders nothing and is not elected: a node that cannot use it watches all Leases again.
 
 // smallSet is the largest leaving set in which every node watches every other.
 const smallSet = 8
 
-// mayFollow is false once the halt may be called off: any peer's commit counts then.
+// mayFollow is false when a restore is near, since that waits for each peer by name.
 func (s Status) mayFollow() bool {
-	return s.Goal == sequence.Power && s.InRun() && (s.Committed || s.OnBattery && !s.Paused)
+	return s.halting() || s.Goal == sequence.Power && s.InRun() && s.OnBattery
 }
 
 // relay chooses the peer to follow, if any. It needs a look at all peers.
@@ -31,17 +30,27 @@ func (r Roster) relay() string {
 	if leaving, scope := r.Outage(); len(leaving) <= smallSet || scope != hook.ScopeCluster {
 		return ""
 	}
-	// All choose by one order, so the first in it follows nobody.
-	best := r.Self
+	// Each follows a higher rank or an earlier name, so there is no circle.
+	best := Peer{Status: r.Self}
 	for _, p := range r.Peers {
-		if r.canRelay(p) && cmp.Or(cmp.Compare(r.rank(best), r.rank(p.Status)), cmp.Compare(p.Node, best.Node)) < 0 {
-			best = p.Status
+		if r.canRelay(p) && r.betterRelay(p, best) {
+			best = p
 		}
 	}
-	if best.Node == r.Self.Node {
+	if best.Node == r.Self.Node || best.unwatched {
 		return ""
 	}
 	return best.Node
+}
+
+func (r Roster) betterRelay(p, other Peer) bool {
+	switch rank, otherRank := r.rank(p.Status), r.rank(other.Status); {
+	case rank != otherRank:
+		return rank > otherRank
+	case p.unwatched != other.unwatched:
+		return other.unwatched
+	}
+	return p.Node < other.Node
 }
 
 func (r Roster) canRelay(p Peer) bool {
@@ -60,27 +69,28 @@ func (r Roster) followed() (Peer, bool) {
 	return r.Peers[i], true
 }
 
-// cleared counts the barriers that this node and all its live companions have come
-// to. It is 0 while nobody follows this node, which saves a small set the writes.
-func (r Roster) cleared() int {
-	if r.Self.Goal != sequence.Power || !slices.ContainsFunc(r.Peers, func(p Peer) bool { return p.Follows == r.Self.Node }) {
-		return 0
+// relayed is this node's status with what its followers need. Without any it says
+// nothing, which saves a small set the writes.
+func (r Roster) relayed() Status {
+	status := r.Self
+	status.Cleared, status.SeesCommit = 0, false
+	if !slices.ContainsFunc(r.Peers, func(p Peer) bool { return p.Follows == status.Node }) {
+		return status
 	}
-	count := r.Self.Reached
-	for count > 0 && len(r.lagging(count)) > 0 {
-		count--
+	if status.SeesCommit = r.seesCommit(); status.Goal == sequence.Power {
+		status.Cleared = status.Reached
 	}
-	return count
+	for status.Cleared > 0 && len(r.lagging(status.Cleared)) > 0 {
+		status.Cleared--
+	}
+	return status
 }
 
-// lagging is whom a power run waits for, by a relay's word, before it passes so many barriers.
-func (p Peer) lagging(count int) []string {
-	switch {
+// notCleared is whom a power run waits for, by a relay's word, before it passes so many barriers.
+func (p Peer) notCleared(count int) []string {
 	// A Lease that has not been seen to change may speak of an earlier outage.
-	case !p.Heard || p.Reached < count:
-		return []string{p.Node}
-	case p.Cleared < count:
-		return []string{"the nodes that " + p.Node + " waits for"}
+	if p.Heard && p.Cleared >= count {
+		return nil
 	}
-	return nil
+	return []string{p.Node + " or a node that it waits for"}
 }

@@ -25,7 +25,7 @@ func TestWhoFollowsARelay(t *testing.T) {
 		"w1 draining battery" + relay + crowd(smallSet-2):             "",
 		"w1 battery" + relay + many:                                   "",
 		"w1 holding" + relay + many:                                   "",
-		"w1 draining battery paused" + relay + many:                   "",
+		"w1 draining" + relay + many:                                  "cp1",
 		"w1 restoring battery" + relay + many:                         "",
 		"w1 draining battery goal=poweroff" + relay + many:            "",
 		"w1 draining battery primary" + relay + many:                  "",
@@ -45,6 +45,8 @@ func TestWhoIsFollowed(t *testing.T) {
 		self + "; cp2 relays; cp1 relays":        "cp1",
 		self + "; cp1 relays; w3 relays primary": "w3",
 
+		self + "; cp1 relays unwatched; cp2 relays":             "cp2",
+		self + "; cp1 relays unwatched; w1 relays":              "",
 		self + "; w1 relays follows=w0":                         "",
 		self + "; w1 relays draining dead":                      "",
 		self + "; w1 relays removed":                            "",
@@ -60,7 +62,7 @@ func TestWhoIsFollowed(t *testing.T) {
 
 func TestWhatARelayClears(t *testing.T) {
 	const follower = "; w1 draining follows=cp1 reached="
-	expect(t, Roster.cleared, map[string]string{
+	expect(t, func(r Roster) int { return r.relayed().Cleared }, map[string]string{
 		"cp1 draining reached=3" + follower + "3":                        "3",
 		"cp1 draining reached=2" + follower + "3":                        "2",
 		"cp1 draining reached=3" + follower + "3; w2 draining reached=1": "1",
@@ -72,13 +74,22 @@ func TestWhatARelayClears(t *testing.T) {
 	})
 }
 
+func TestARelayPassesOnACommitButNoHearsay(t *testing.T) {
+	const follower = "; w1 draining follows=cp1"
+	expect(t, func(r Roster) bool { return r.relayed().SeesCommit }, map[string]string{
+		"cp1; w2 halting committed" + follower:                 "true",
+		"cp1 seesCommit; w2 halting committed dead" + follower: "false",
+		"cp1; cp2 seesCommit" + follower:                       "false",
+		"cp1 seesCommit; w2 halting committed":                 "false",
+	})
+}
+
 func TestBarrierThroughARelay(t *testing.T) {
 	// The other peers are as they were when the relay was chosen.
 	const self = "w1 draining follows=cp1; w2 preparing; cp1 draining "
 	expect(t, func(r Roster) []string { return r.Behind(sequence.Cordoned) }, map[string]string{
-		self + "reached=1 cleared=1":         "[cp1]",
-		self + "reached=3 cleared=1":         "[the nodes that cp1 waits for]",
+		self + "reached=3 cleared=1":         "[cp1 or a node that it waits for]",
 		self + "reached=3 cleared=2":         "[]",
-		self + "reached=4 cleared=4 unheard": "[cp1]",
+		self + "reached=4 cleared=4 unheard": "[cp1 or a node that it waits for]",
 	})
 }

@@ -60,8 +60,7 @@ func (r Roster) sameUPS(p Peer) bool { return !p.Remote && p.UPS != "" && p.UPS 
 // companions are the peers that stop together with this node.
 func (r Roster) companions() []Peer {
 	return slices.DeleteFunc(slices.Clone(r.Peers), func(p Peer) bool {
-		halting := p.Goal == sequence.Power && (p.Phase == sequence.Draining || p.Phase == sequence.Halting)
-		together := p.Holder != "" && p.Holder == r.Self.Holder || r.Self.Goal == sequence.Power && (r.sameUPS(p) || halting)
+		together := p.Holder != "" && p.Holder == r.Self.Holder || r.Self.Goal == sequence.Power && (r.sameUPS(p) || p.halting())
 		return !together || r.removed(p) || p.Node == r.Self.Node
 	})
 }
@@ -92,7 +91,7 @@ func (r Roster) Behind(barrier string, leaving ...string) []string {
 // lagging is whom a power run waits for before it passes so many barriers.
 func (r Roster) lagging(count int) []string {
 	if relay, ok := r.followed(); ok {
-		return relay.lagging(count)
+		return relay.notCleared(count)
 	}
 	return r.companionsWhere(func(p Peer) bool { return p.Reached < count && !p.Dead() && !r.longGone(p) })
 }
@@ -129,10 +128,15 @@ func (r Roster) Away(booted bool) []string {
 
 // Committed says that a node on this UPS has committed its halt in this outage.
 func (r Roster) Committed() bool {
-	return slices.ContainsFunc(r.Peers, func(p Peer) bool {
-		return r.sameUPS(p) && p.Goal == sequence.Power && p.Committed && p.Heard && !p.Dead()
-	})
+	return r.seesCommit() || slices.ContainsFunc(r.Peers, func(p Peer) bool { return p.SeesCommit && r.freshOnUPS(p) })
 }
+
+// seesCommit leaves out hearsay, which two relays could keep alive between them.
+func (r Roster) seesCommit() bool {
+	return slices.ContainsFunc(r.Peers, func(p Peer) bool { return p.Goal == sequence.Power && p.Committed && r.freshOnUPS(p) })
+}
+
+func (r Roster) freshOnUPS(p Peer) bool { return r.sameUPS(p) && p.Heard && !p.unwatched && !p.Dead() }
 
 // Holds says whether another node still wants a holder's changes to stay. A
 // node that is off keeps them for patience, unless this node was in its run and

@@ -30,7 +30,8 @@ func peer(t *testing.T, text string) (Peer, hook.Object) {
 			"committed": func() { p.Committed = true }, "accepted": func() { p.Committed, p.Accepted = true, true },
 			"dead": func() { p.Silent = 8 * time.Second }, "gone": func() { p.Silent = patience }, "slow": func() { p.Life = 31 * time.Second },
 			"relays": func() { p.Relays = true }, "follows": func() { p.Follows = value }, "cleared": func() { p.Cleared = int(value[0] - '0') },
-			"paused": func() { p.Paused = true }, "unheard": func() { p.Heard = false }, "unready": func() { ready = "Unknown" }, "removed": func() { ready = "" },
+			"seesCommit": func() { p.SeesCommit = true }, "unwatched": func() { p.unwatched = true },
+			"unheard": func() { p.Heard = false }, "unready": func() { ready = "Unknown" }, "removed": func() { ready = "" },
 		}[key]
 		switch {
 		case known:
@@ -122,6 +123,9 @@ func TestOnlyAFreshCommitOnThisUPSIsShared(t *testing.T) {
 		"a draining; b draining":                      "false",
 		"a draining; b halting committed unheard":     "false",
 		"a draining; b halting committed dead":        "false",
+		"a draining; b halting committed unwatched":   "false",
+		"a draining; b holding seesCommit":            "true",
+		"a draining; b holding seesCommit dead":       "false",
 		"a draining; b ups=b halting committed":       "false",
 		"a draining; b halting committed goal=reboot": "false",
 	})

@@ -56,8 +56,6 @@ type Status struct {
 	Reached   int  `json:"reached,omitempty"`
 	Committed bool `json:"committed,omitempty"`
 	Accepted  bool `json:"accepted,omitempty"`
-	// Paused says that the halt waits to see whether mains stays.
-	Paused bool `json:"paused,omitempty"`
 
 	// Relays says that the node can be followed. Not every release can.
 	Relays bool `json:"relays,omitempty"`
@@ -65,6 +63,8 @@ type Status struct {
 	Follows string `json:"follows,omitempty"`
 	// Cleared counts the barriers that a relay has seen all come to.
 	Cleared int `json:"cleared,omitempty"`
+	// SeesCommit says that a relay sees a live peer's commit.
+	SeesCommit bool `json:"seesCommit,omitempty"`
 }
 
 // LeaseName is the name of the Lease that carries the status.
@@ -82,6 +82,14 @@ func (s Status) InRun() bool {
 
 // parked says that a person's prepare stands and has nothing left to do.
 func (s Status) parked() bool { return s.Goal == sequence.Hold && s.Phase == sequence.Holding }
+
+// halting says that the node has seen the halt trigger of an outage.
+func (s Status) halting() bool {
+	return s.Goal == sequence.Power && (s.Phase == sequence.Draining || s.Phase == sequence.Halting)
+}
+
+// stopping says that the host is going down. It must come to look dead, even if its agent runs elsewhere.
+func (s Status) stopping() bool { return s.Accepted && !s.Remote }
 
 func (s Status) busy() bool { return s.OnBattery || s.Phase != sequence.Watching }
 
@@ -104,7 +112,10 @@ type Peer struct {
 	// an earlier outage.
 	Heard bool
 
-	revision string
+	// unwatched says that the last change came while this node followed a relay,
+	// so the peer may have died long ago.
+	unwatched bool
+	revision  string
 }
 
 func peerOf(lease hook.Object) (Peer, bool) {

@@ -19,7 +19,7 @@ var sampleStatus = Status{
 
 var relayingStatus = Status{
 	Version: 1, Node: "node1", UPS: "ups@nas.lan:3493", Phase: sequence.Draining, Goal: sequence.Power, Holder: "ups:ups@nas.lan:3493",
-	Reached: 2, Paused: true, Relays: true, Follows: "node2", Cleared: 1,
+	Reached: 2, Relays: true, Follows: "node2", Cleared: 1, SeesCommit: true,
 }
 
 func sampleLease(t *testing.T, name string) hook.Object {
