@@ -146,24 +146,21 @@ func TestLargeClusterSharesItsCommit(t *testing.T) {
 	f.must(callsAre(0)(relay))
 }
 
-// The workers learn of that node's commit only when mains has them look at all Leases again.
+// The workers learn of that node's commit only when their relay dies and they look at all Leases again.
 func TestLargeClusterIgnoresTheCommitOfANodeLongOff(t *testing.T) {
-	f := newLargeFleet(t, 1)
-	early := f.workers[3]
-	rest := slices.DeleteFunc(slices.Clone(f.nodes), func(n *fleetNode) bool { return n == early })
+	f := newLargeFleet(t, 2)
+	relay, early, workers := f.planes[0], f.workers[0], f.workers[1:]
 	early.configure("halt: {deadline: 4s, onBattery: 4s}")
-	f.start("halt: {deadline: 5m}", "restore: {onMains: 1h}")
+	f.start("halt: {deadline: 5m}")
 	f.power("OB DISCHRG")
 	f.await("one node halts", early.is(leaseHas(`"accepted":true`, true)))
 	early.switchOff()
-	f.await("the relay sees its commit", f.planes[0].is(leaseHas("seesCommit", true)))
-	f.await("the relay sees it dead", f.planes[0].is(leaseHas("seesCommit", false)))
+	f.await("the relay sees its commit", relay.is(leaseHas("seesCommit", true)))
+	f.await("the relay sees it dead", relay.is(leaseHas("seesCommit", false)))
 
-	f.power("OL CHRG")
-	f.await("the workers look at all", each(rest, leaseHas("follows", false)))
 	f.power("OB LB")
-	f.await("the others are cordoned", each(rest, cordonIs(true)))
-	f.power("OL CHRG")
-	f.await("the halt is called off", each(rest, phaseIs("holding")))
-	f.must(each(rest, callsAre(0))())
+	f.await("the others are cordoned", each(workers, cordonIs(true)))
+	relay.Kill()
+	f.await("they have a new relay", each(workers, follows(f.planes[1])))
+	f.keep("none commits", each(workers, leaseHas("committed", false)))
 }
