@@ -127,6 +127,16 @@ func (f *fleet) expectPutBack() {
 	}))
 }
 
+func (f *fleet) bootAllAndExpectPutBack() {
+	f.t.Helper()
+	f.power("OL CHRG")
+	for _, n := range f.nodes {
+		n.boot()
+	}
+	f.expectPutBack()
+	f.expectNoFlipFlop()
+}
+
 func (f *fleet) requests() []rig.AuditEvent {
 	f.t.Helper()
 	requests, err := f.api.Audit("system:serviceaccount:" + f.name + ":lastcall")

@@ -223,12 +223,7 @@ func TestClusterPartitionedInAHalt(t *testing.T) {
 	f.must(f.nodes[1].link.Freeze())
 	f.expectCallsOnTime(f.power("OB LB"), f.nodes...)
 	f.must(errors.Join(f.stopped("app", "storage")(), f.nodes[1].link.Refuse(), f.nodes[1].link.Pass()))
-	f.power("OL CHRG")
-	for _, n := range f.nodes {
-		n.boot()
-	}
-	f.expectPutBack()
-	f.expectNoFlipFlop()
+	f.bootAllAndExpectPutBack()
 }
 
 func TestClusterSharesItsCommit(t *testing.T) {

@@ -84,12 +84,7 @@ func TestLargeClusterKeepsItsOrderThoughItsRelayDies(t *testing.T) {
 	for _, n := range f.nodes {
 		n.switchOff()
 	}
-	f.power("OL CHRG")
-	for _, n := range f.nodes {
-		n.boot()
-	}
-	f.expectPutBack()
-	f.expectNoFlipFlop()
+	f.bootAllAndExpectPutBack()
 }
 
 func TestLargeClusterWhoseControlPlaneCannotRelay(t *testing.T) {
