@@ -133,7 +133,7 @@ func (g *Group) lookAway(roster Roster, relay string) {
 	}
 	g.lastFull = &roster
 	for name, s := range g.sighting {
-		s.lapsed = s.peer.Remote || s.peer.Node != relay
+		s.lapsed = !s.peer.isServiceOf(relay)
 		g.sighting[name] = s
 	}
 }
@@ -163,7 +163,7 @@ func (g *Group) direct(seen fetched) Roster {
 // throughRelay is the last look at all peers, with the relay as it is now.
 func (g *Group) throughRelay(seen fetched) Roster {
 	now, name := time.Now(), Status{Node: g.focus.relay}.LeaseName()
-	roster := g.lastFull.Without(func(p Peer) bool { return !p.Remote && p.Node == g.focus.relay })
+	roster := g.lastFull.Without(func(p Peer) bool { return p.isServiceOf(g.focus.relay) })
 	roster.Self = g.self
 	if seen.err == nil && len(seen.leases) == 0 {
 		return roster

@@ -62,7 +62,7 @@ func (r Roster) canRelay(p Peer) bool {
 
 // followed returns this node's relay.
 func (r Roster) followed() (Peer, bool) {
-	i := slices.IndexFunc(r.Peers, func(p Peer) bool { return !p.Remote && p.Node == r.Self.Follows })
+	i := slices.IndexFunc(r.Peers, func(p Peer) bool { return p.isServiceOf(r.Self.Follows) })
 	if i < 0 {
 		return Peer{}, false
 	}

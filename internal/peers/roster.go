@@ -194,7 +194,7 @@ func (r Roster) Outage() (leaving []string, scope hook.Scope) {
 	var staying []string
 	for _, p := range r.Peers {
 		// A node's own service knows its UPS better than a workstation does.
-		if r.Self.Remote && !p.Remote && p.Node == r.Self.Node {
+		if r.Self.Remote && p.isServiceOf(r.Self.Node) {
 			r.Self.UPS = p.UPS
 		}
 	}

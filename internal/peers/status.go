@@ -75,6 +75,9 @@ func (s Status) LeaseName() string {
 	return "node-" + s.Node
 }
 
+// isServiceOf tells a node's own Lease from one that a workstation keeps for it.
+func (s Status) isServiceOf(node string) bool { return !s.Remote && s.Node == node }
+
 // InRun says that the node wants what it has stopped to stay so.
 func (s Status) InRun() bool {
 	return slices.Contains([]sequence.Phase{sequence.Preparing, sequence.Holding, sequence.Draining, sequence.Halting}, s.Phase)
