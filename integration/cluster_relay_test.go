@@ -70,7 +70,7 @@ func TestLargeClusterKeepsItsOrderThoughItsRelayDies(t *testing.T) {
 	f.start("halt: {deadline: 5m}")
 	f.power("OB LB")
 	f.awaitDrain(first, f.workers)
-	f.await("they watch its Lease alone", func() error {
+	f.await("they watch its Lease by name", func() error {
 		watches := slices.DeleteFunc(f.requests(), func(r rig.AuditEvent) bool {
 			return r.Verb != "watch" || !strings.Contains(r.RequestURI, "node-"+first.name)
 		})
